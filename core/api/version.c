@@ -1,0 +1,6 @@
+#include <omni/omni.h>
+
+const char *omni_version(void)
+{
+    return OM_VERSION;
+}

@@ -1,0 +1,28 @@
+/* Reading files. Every error names the path. */
+#ifndef OM_BASE_FILE_H
+#define OM_BASE_FILE_H
+
+#include "base/base.h"
+
+/* Closed when zeroed. */
+typedef struct om_file {
+    char *path;
+    int fd;
+    uint64_t size;
+} om_file;
+
+/* Opens a regular file. A Git LFS pointer, left by an unfinished clone, is an error that says so. */
+omni_status om_file_open(const char *path, om_file *file, omni_error **error);
+/* Reads exactly `bytes`. Safe from several threads. */
+omni_status om_file_read(const om_file *file, uint64_t offset, void *buffer, size_t bytes,
+                         omni_error **error);
+void om_file_close(om_file *file);
+
+/* Reads a whole text file into empty `text`, without its byte order mark. */
+omni_status om_read_text(const char *path, om_bytes *text, omni_error **error);
+
+/* True for a dangling link too, so that opening it reports the fault. */
+bool om_path_exists(const char *path);
+bool om_is_folder(const char *path);
+
+#endif

@@ -1,0 +1,27 @@
+/* JSON through json-c. Release what these return with json_object_put. */
+#ifndef OM_BASE_JSON_H
+#define OM_BASE_JSON_H
+
+#include "base/base.h"
+
+#include <json.h>
+
+/* Parses exactly one value. An error is OMNI_ERROR_FORMAT and gives the byte offset. */
+omni_status om_json_parse(const char *text, size_t length, json_object **json, omni_error **error);
+/* Reads the object in `folder`/`name`. If it is not `required`, a missing file gives NULL. */
+omni_status om_json_read(const char *folder, const char *name, bool required, json_object **json,
+                         omni_error **error);
+
+/* The member, or NULL if it is absent or null, or if `object` is not an object. */
+json_object *om_json_get(const json_object *object, const char *key);
+/* The member if it is a string, else NULL. */
+const char *om_json_text(const json_object *object, const char *key);
+/* The length of an array; 0 for anything else. */
+size_t om_json_length(const json_object *array);
+
+/* Appends `text` as a JSON string, with characters outside ASCII kept as they are. */
+void om_json_quote(om_bytes *out, const char *text, size_t length);
+/* Appends `"key": "text"`. */
+void om_json_member(om_bytes *out, const char *key, const char *text);
+
+#endif

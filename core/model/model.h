@@ -1,0 +1,19 @@
+#ifndef OM_MODEL_MODEL_H
+#define OM_MODEL_MODEL_H
+
+#include "loader/runtime.h"
+#include "model/description.h"
+
+struct omni_model {
+    om_refs refs;
+    omni_runtime *runtime;
+    const om_device *device;
+    void *weights; /* the backend's */
+    om_description description;
+    omni_tokenizer *tokenizer; /* or NULL */
+    /* What generation_config.json and config.json set: sampler keys, "max_tokens", and the model's
+     * end-of-sequence ids as "stop_tokens". */
+    omni_options *defaults;
+};
+
+#endif

@@ -1,0 +1,12 @@
+/* RoPE angles, in double precision, for every scaling scheme. */
+#ifndef OM_MODEL_ROPE_H
+#define OM_MODEL_ROPE_H
+
+#include "model/description.h"
+
+/* Writes `size` floats: the cosines and then the sines at `position`. `length` is the token's
+ * effective sequence length, which some schemes depend on. It allocates nothing. */
+void om_rope_angles(const om_rope *rope, uint32_t size, uint32_t position, uint32_t length,
+                    float *angles);
+
+#endif

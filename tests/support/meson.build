@@ -1,0 +1,15 @@
+# Calls to these go through faults.c.
+wrapped = []
+foreach name : ['om_alloc', 'om_realloc', 'om_map', 'om_pread', 'om_thread_start']
+  wrapped += '-Wl,--wrap=' + name
+endforeach
+
+support_dep = declare_dependency(
+  link_whole: static_library(
+    'test-support', 'faults.c', 'support.c',
+    dependencies: [check, core_dep],
+  ),
+  include_directories: include_directories('..'),
+  link_args: wrapped,
+  dependencies: [check, core_dep],
+)

@@ -1,0 +1,43 @@
+/* What every suite shares. A suite is one program that defines add_tests. */
+#ifndef TESTS_SUPPORT_H
+#define TESTS_SUPPORT_H
+
+#include "base/base.h"
+
+#include <check.h>
+
+void add_tests(TCase *tests);
+
+/* The calls inside these macros pass `&test_error` as their error. */
+extern omni_error *test_error;
+#define OK(call) test_expect(call, OMNI_OK, "", #call, __FILE__, __LINE__)
+/* The call fails with `status`, and a message that holds `part`. */
+#define FAILS(call, status, part) test_expect(call, status, part, #call, __FILE__, __LINE__)
+void test_expect(omni_status got, omni_status wanted, const char *part, const char *call,
+                 const char *file, int line);
+
+/* Text that lives until the test ends. */
+const char *test_format(const char *format, ...) OM_PRINTF(1);
+/* A path under tests/fixtures. */
+const char *test_fixture(const char *name);
+/* A path under the folder that `variable` names (OMNI_TEST_DATA, OMNI_TEST_DOWNLOADS). Without it,
+ * this reports a skip and gives NULL. Call it in add_tests, to decide which tests to add. */
+const char *test_outside(const char *variable, const char *name);
+/* A new empty folder, removed when the suite ends. */
+const char *test_folder(void);
+void test_write(const char *folder, const char *name, const void *data, size_t bytes);
+/* Options from "key=value" pairs between spaces. They live until the test ends. */
+omni_options *test_options(const char *pairs);
+
+/* Seeded pseudo-random numbers: 32 bits, and uniform in [-1, 1). */
+uint32_t test_random(uint64_t *state);
+float test_uniform(uint64_t *state);
+/* |got - wanted| / |wanted| in the L2 norm. */
+double test_relative_error(const float *got, const float *wanted, size_t count);
+
+/* Makes the n-th allocation, mapping, read or thread start from now fail (from 1); 0 fails none. */
+void test_fail_call(long n);
+/* How many such calls were made since test_fail_call. */
+long test_call_count(void);
+
+#endif
