@@ -1,0 +1,204 @@
+/* Sampling policy: which rules apply, and in what order. */
+#include "sampling/sampler.h"
+
+#include "api/options.h"
+#include "model/model.h"
+
+#include <math.h>
+#include <string.h>
+#include <sys/random.h>
+#include <xxhash.h>
+
+struct omni_sampler {
+    float temperature, min_p, repetition, presence, frequency;
+    double top_p;
+    size_t top_k;
+    uint64_t seed;
+    uint32_t sequence;
+    om_bias *biases;
+    size_t bias_count;
+
+    size_t report_capacity, report_count; /* of log probabilities; no capacity when they are off */
+    int32_t *report_tokens;
+    float *report_logprobs;
+
+    om_row row; /* stays empty under a generator, whose requests share one */
+};
+
+omni_status om_check_ids(const char *what, const int32_t *ids, size_t count, size_t vocab_size,
+                         omni_error **error)
+{
+    for (size_t i = 0; i < count; i++)
+        if (ids[i] < 0 || (size_t)ids[i] >= vocab_size)
+            return om_fail(error, OMNI_ERROR_ARGUMENT,
+                           "%s: token id %d is outside the vocabulary of %zu", what, ids[i],
+                           vocab_size);
+    return OMNI_OK;
+}
+
+static omni_status check_biases(const omni_sampler *sampler, size_t vocab_size, omni_error **error)
+{
+    for (size_t i = 0; i < sampler->bias_count; i++)
+        OM_TRY(om_check_ids("option logit_bias", &sampler->biases[i].token, 1, vocab_size, error));
+    return OMNI_OK;
+}
+
+static omni_status configure(omni_sampler *sampler, const omni_model *model,
+                             const omni_options *options, omni_error **error)
+{
+#define FROM(id) om_option_source(options, model ? model->defaults : NULL, OM_OPT_##id), OM_OPT_##id
+    sampler->temperature = (float)om_option_float(FROM(TEMPERATURE));
+    sampler->top_k = (size_t)om_option_int(FROM(TOP_K));
+    sampler->top_p = om_option_float(FROM(TOP_P));
+    sampler->min_p = (float)om_option_float(FROM(MIN_P));
+    sampler->repetition = (float)om_option_float(FROM(REPETITION_PENALTY));
+    sampler->presence = (float)om_option_float(FROM(PRESENCE_PENALTY));
+    sampler->frequency = (float)om_option_float(FROM(FREQUENCY_PENALTY));
+    sampler->sequence = (uint32_t)om_option_int(FROM(SEQUENCE));
+    sampler->seed = (uint64_t)om_option_int(FROM(SEED));
+    bool seeded = om_option_given(FROM(SEED));
+    int64_t logprobs = om_option_int(FROM(LOGPROBS));
+    const om_bias *biases = om_option_list(FROM(LOGIT_BIAS), &sampler->bias_count);
+#undef FROM
+
+    if (!seeded && getrandom(&sampler->seed, sizeof sampler->seed, 0) < 0)
+        return om_fail(error, OMNI_ERROR_IO, "the system gave no random seed; set the option seed");
+    sampler->report_capacity = (size_t)(logprobs + 1);
+    sampler->report_tokens = om_alloc(sampler->report_capacity, sizeof *sampler->report_tokens);
+    sampler->report_logprobs = om_alloc(sampler->report_capacity, sizeof *sampler->report_logprobs);
+    sampler->biases = om_alloc(sampler->bias_count, sizeof *biases);
+    if (!sampler->report_tokens || !sampler->report_logprobs || !sampler->biases)
+        return om_no_memory(error);
+    if (biases)
+        memcpy(sampler->biases, biases, sampler->bias_count * sizeof *biases);
+    return model ? check_biases(sampler, model->description.vocab_size, error) : OMNI_OK;
+}
+
+omni_status omni_sampler_create(const omni_model *model, const omni_options *options,
+                                omni_sampler **sampler, omni_error **error)
+{
+    OM_REQUIRE(sampler);
+    omni_sampler *made = om_alloc(1, sizeof *made);
+    omni_status status = made ? configure(made, model, options, error) : om_no_memory(error);
+    if (status)
+        omni_sampler_release(made);
+    else
+        *sampler = made;
+    return status;
+}
+
+void omni_sampler_release(omni_sampler *sampler)
+{
+    if (!sampler)
+        return;
+    om_row_free(&sampler->row);
+    om_free(sampler->biases);
+    om_free(sampler->report_tokens);
+    om_free(sampler->report_logprobs);
+    om_free(sampler);
+}
+
+static void penalise(const omni_sampler *sampler, om_row *row, const int32_t *tokens, size_t count,
+                     size_t prompt_count)
+{
+    if (sampler->repetition == 1 && sampler->presence == 0 && sampler->frequency == 0)
+        return;
+    /* Bit 0 of `seen` marks an id of the prompt, and the rest counts it in the output. */
+    size_t first = sampler->repetition == 1 ? prompt_count : 0;
+    for (size_t i = first; i < count; i++)
+        row->seen[tokens[i]] = i < prompt_count ? 1 : row->seen[tokens[i]] + 2;
+    for (size_t i = first; i < count; i++) {
+        uint32_t seen = row->seen[tokens[i]], times = seen / 2;
+        if (!seen)
+            continue;
+        row->seen[tokens[i]] = 0;
+        float *score = om_row_edit(row, tokens[i]);
+        *score = *score > 0 ? *score / sampler->repetition : *score * sampler->repetition;
+        if (times)
+            *score -= sampler->presence + sampler->frequency * (float)times;
+    }
+}
+
+/* Top-p needs no sort. If the winner among all candidates is inside the nucleus, it is the nucleus's
+ * winner too; if not, the nucleus lies ahead of it, and those tokens race again with the same noise.
+ */
+static int32_t draw(const omni_sampler *sampler, om_row *row, size_t position)
+{
+    const uint64_t place[] = {sampler->sequence, position};
+    uint64_t key = XXH64(place, sizeof place, sampler->seed);
+    double total = om_row_weigh(row, om_row_kth(row, sampler->top_k), sampler->temperature);
+    for (;;) {
+        int32_t token = om_row_draw(row, key, sampler->min_p);
+        double ahead = sampler->top_p < 1 ? om_row_keep_ahead(row, token) : 0;
+        if (ahead == 0 || ahead < sampler->top_p * total)
+            return token;
+    }
+}
+
+static void report(omni_sampler *sampler, om_row *row, const float *logits, int32_t token)
+{
+    om_row_open(row, logits, row->size);
+    om_row_scan(row);
+    double log_total = log(om_row_weigh(row, -INFINITY, 1));
+    int32_t *tokens = sampler->report_tokens;
+    tokens[0] = token;
+    sampler->report_count = 1 + om_row_top(row, sampler->report_capacity - 1, tokens + 1);
+    for (size_t i = 0; i < sampler->report_count; i++)
+        sampler->report_logprobs[i] = (float)((double)logits[tokens[i]] - row->best - log_total);
+}
+
+omni_status om_sample(omni_sampler *sampler, om_row *row, const float *logits, size_t vocab_size,
+                      const int32_t *tokens, size_t count, size_t prompt_count, int32_t *token,
+                      omni_error **error)
+{
+    if (!om_row_reserve(row, vocab_size))
+        return om_no_memory(error);
+    om_row_open(row, logits, vocab_size);
+    for (size_t i = 0; i < sampler->bias_count; i++)
+        *om_row_edit(row, sampler->biases[i].token) += sampler->biases[i].bias;
+    penalise(sampler, row, tokens, count, prompt_count);
+    om_row_scan(row);
+    if (row->best == -INFINITY)
+        return om_fail(error, OMNI_ERROR_NUMERIC, "no token is left: every logit is -infinity");
+    if (!isfinite(row->best))
+        return om_fail(error, OMNI_ERROR_NUMERIC, "the logits after %zu tokens hold %s", count,
+                       isnan(row->best) ? "NaN" : "infinity");
+
+    if (sampler->temperature > 0)
+        *token = draw(sampler, row, count);
+    else
+        om_row_top(row, 1, token);
+    if (sampler->report_capacity)
+        report(sampler, row, logits, *token);
+    return OMNI_OK;
+}
+
+omni_status omni_sampler_sample(omni_sampler *sampler, const float *logits, size_t vocab_size,
+                                const int32_t *tokens, size_t count, size_t prompt_count,
+                                int32_t *token, omni_error **error)
+{
+    OM_REQUIRE(sampler);
+    OM_REQUIRE(logits);
+    OM_REQUIRE(token);
+    if (count)
+        OM_REQUIRE(tokens);
+    if (!vocab_size || vocab_size > 1 << 30)
+        return om_fail(error, OMNI_ERROR_ARGUMENT, "vocab_size %zu is outside 1 to 2^30", vocab_size);
+    if (prompt_count > count)
+        return om_fail(error, OMNI_ERROR_ARGUMENT, "prompt_count %zu is more than the %zu tokens",
+                       prompt_count, count);
+    OM_TRY(om_check_ids("tokens", tokens, count, vocab_size, error));
+    OM_TRY(check_biases(sampler, vocab_size, error));
+    return om_sample(sampler, &sampler->row, logits, vocab_size, tokens, count, prompt_count, token,
+                     error);
+}
+
+size_t omni_sampler_logprobs(const omni_sampler *sampler, const int32_t **tokens,
+                             const float **logprobs)
+{
+    if (tokens)
+        *tokens = sampler ? sampler->report_tokens : NULL;
+    if (logprobs)
+        *logprobs = sampler ? sampler->report_logprobs : NULL;
+    return sampler ? sampler->report_count : 0;
+}
