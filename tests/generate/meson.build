@@ -1,1 +1,3 @@
-suites += {}
+suites += {'sampler': {'sources': files('sampler.c')}}
+
+benchmark('sampler', executable('bench-sampler', 'bench-sampler.c', dependencies: core_dep))
