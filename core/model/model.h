@@ -9,11 +9,16 @@ struct omni_model {
     omni_runtime *runtime;
     const om_device *device;
     void *weights; /* the backend's */
+    const char *architecture;
     om_description description;
     omni_tokenizer *tokenizer; /* or NULL */
     /* What generation_config.json and config.json set: sampler keys, "max_tokens", and the model's
      * end-of-sequence ids as "stop_tokens". */
     omni_options *defaults;
 };
+
+/* The object of omni_model_inspect. `device` is NULL in a model that was not loaded. */
+omni_status om_model_json(const omni_model *model, const omni_options *options, omni_buffer **json,
+                          omni_error **error);
 
 #endif

@@ -6,7 +6,7 @@ endforeach
 
 support_dep = declare_dependency(
   link_whole: static_library(
-    'test-support', 'faults.c', 'support.c',
+    'test-support', 'expected.c', 'faults.c', 'support.c',
     dependencies: [check, core_dep],
   ),
   include_directories: include_directories('..'),

@@ -12,8 +12,7 @@
 omni_error *test_error;
 static char scratch[] = "/tmp/omni-test-XXXXXX";
 
-/* Keeps memory reachable until the test's process ends, so that LeakSanitizer passes over it. */
-static void *keep(void *memory)
+void *test_keep(void *memory)
 {
     static void **kept;
     static size_t count;
@@ -44,7 +43,7 @@ const char *test_format(const char *format, ...)
     va_end(arguments);
     if (length < 0)
         abort();
-    return keep(text);
+    return test_keep(text);
 }
 
 const char *test_fixture(const char *name)
@@ -87,7 +86,7 @@ omni_options *test_options(const char *pairs)
         const char *key = strsep(&pair, "=");
         OK(omni_options_set(options, key, pair, &test_error));
     }
-    return keep(options);
+    return test_keep(options);
 }
 
 uint32_t test_random(uint64_t *state)

@@ -16,6 +16,8 @@ extern omni_error *test_error;
 void test_expect(omni_status got, omni_status wanted, const char *part, const char *call,
                  const char *file, int line);
 
+/* Keeps memory reachable until the test's process ends, so that LeakSanitizer passes over it. */
+void *test_keep(void *memory);
 /* Text that lives until the test ends. */
 const char *test_format(const char *format, ...) OM_PRINTF(1);
 /* A path under tests/fixtures. */

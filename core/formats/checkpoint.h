@@ -1,0 +1,46 @@
+/* Named tensors in open files, whatever container they came from. */
+#ifndef OM_FORMATS_CHECKPOINT_H
+#define OM_FORMATS_CHECKPOINT_H
+
+#include "base/file.h"
+
+enum { OM_MAX_RANK = 4 };
+
+/* How a file stores elements. */
+typedef struct om_element_type {
+    const char *name;
+    uint32_t bytes;
+    int32_t weight_type; /* OMNI_F32 and so on, or OMNI_NONE if it cannot be a weight */
+} om_element_type;
+
+/* Its elements are known to lie within its file. */
+typedef struct om_tensor {
+    char *name;
+    const om_element_type *type;
+    size_t rank; /* past OM_MAX_RANK, only the last dimensions are kept */
+    uint64_t shape[OM_MAX_RANK], strides[OM_MAX_RANK]; /* in elements */
+    size_t file;
+    uint64_t offset, bytes;
+} om_tensor;
+
+/* Empty when zeroed. */
+typedef struct om_checkpoint {
+    om_file *files;
+    size_t file_count, file_capacity;
+    om_tensor *tensors; /* sorted by name once it is open */
+    size_t count, capacity;
+} om_checkpoint;
+
+/* Reads the headers of the weights in `folder`: those that the file `name` is part of, or the
+ * folder's own if that is NULL. Close the checkpoint even after a failure. */
+omni_status om_checkpoint_open(const char *folder, const char *name, om_checkpoint *checkpoint,
+                               omni_error **error);
+/* The tensor, or NULL. */
+const om_tensor *om_checkpoint_find(const om_checkpoint *checkpoint, const char *name);
+void om_checkpoint_close(om_checkpoint *checkpoint);
+
+/* For containers: appends a tensor of the newest file, under a copy of `name`. */
+omni_status om_checkpoint_add(om_checkpoint *checkpoint, const char *name, om_tensor tensor,
+                              omni_error **error);
+
+#endif

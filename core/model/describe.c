@@ -1,0 +1,90 @@
+/* A model's summary and memory estimate, as JSON. */
+#include "model/model.h"
+
+#include "api/options.h"
+#include "base/json.h"
+#include "cache/cache.h"
+#include "quant/quantise.h"
+#include "text/tokenizer.h"
+
+#include <inttypes.h>
+
+static void add_number(om_bytes *out, const char *key, uint64_t value)
+{
+    om_bytes_printf(out, ", \"%s\": %" PRIu64, key, value);
+}
+
+static void add_flag(om_bytes *out, const char *key, bool value)
+{
+    om_bytes_printf(out, ", \"%s\": %s", key, value ? "true" : "false");
+}
+
+static void add_text(om_bytes *out, const char *key, const char *text)
+{
+    om_bytes_add_text(out, ", ");
+    om_json_member(out, key, text);
+}
+
+/* Names the format that most of the layers' weights have. */
+static void add_precision(om_bytes *out, const om_description *model)
+{
+    static const char *const names[] = {"f32", "f16", "bf16", "q2", "q3",
+                                        "q4",  "q5",  "q6",   "q7", "q8"};
+    uint32_t counts[OM_COUNT(names)] = {0}, most = 0;
+    for (uint32_t i = 0; i < model->weight_count; i++) {
+        const omni_format *format = &model->weights[i].format;
+        uint32_t name = format->type == OMNI_CODES ? OMNI_CODES + format->bits - 2U : format->type;
+        counts[name] += !model->weights[i].is_vector;
+        most = counts[name] > counts[most] ? name : most;
+    }
+    add_text(out, "weights", names[most]);
+}
+
+omni_status om_model_json(const omni_model *model, const omni_options *options, omni_buffer **json,
+                          omni_error **error)
+{
+    const om_description *sizes = &model->description;
+    om_cache_limits limits;
+    OM_TRY(om_cache_limits_for(sizes, options, &limits, error));
+    uint64_t parameters = 0, weight_bytes = 0;
+    for (uint32_t i = 0; i < sizes->weight_count; i++) {
+        const omni_weight_desc *weight = &sizes->weights[i];
+        parameters += (uint64_t)weight->stack * weight->rows * weight->columns;
+        weight_bytes += om_weight_bytes(weight);
+    }
+    uint64_t kv_bytes =
+        2 * sizeof(uint16_t) * sizes->layer_count * sizes->kv_heads * sizes->head_size;
+
+    om_bytes out = {0};
+    om_bytes_add_text(&out, "{");
+    om_json_member(&out, "architecture", model->architecture);
+    add_number(&out, "parameters", parameters);
+    add_number(&out, "layers", sizes->layer_count);
+    add_number(&out, "hidden_size", sizes->hidden_size);
+    add_number(&out, "heads", sizes->heads);
+    add_number(&out, "kv_heads", sizes->kv_heads);
+    add_number(&out, "head_size", sizes->head_size);
+    add_number(&out, "vocab_size", sizes->vocab_size);
+    add_number(&out, "context", sizes->context);
+    add_precision(&out, sizes);
+    add_flag(&out, "tokenizer", model->tokenizer);
+    add_flag(&out, "chat_template",
+             model->tokenizer && om_tokenizer_template(model->tokenizer, "default"));
+    size_t count;
+    const int32_t *stops = om_option_list(model->defaults, OM_OPT_STOP_TOKENS, &count);
+    om_bytes_add_text(&out, ", \"stop_tokens\": [");
+    for (size_t i = 0; i < count; i++)
+        om_bytes_printf(&out, "%s%d", i ? ", " : "", stops[i]);
+    om_bytes_add_text(&out, "]");
+    add_number(&out, "weight_bytes", weight_bytes);
+    add_number(&out, "kv_bytes_per_token", kv_bytes);
+    add_number(&out, "cache_tokens", limits.capacity);
+    add_number(&out, "memory_bytes", weight_bytes + kv_bytes * limits.capacity);
+    if (model->device) {
+        add_text(&out, "backend", model->device->backend_name);
+        add_text(&out, "device", model->device->info.name.text);
+        add_number(&out, "threads", model->device->info.threads);
+    }
+    om_bytes_add_text(&out, "}");
+    return om_bytes_finish(&out, 1, json, error);
+}
