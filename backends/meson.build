@@ -1,0 +1,7 @@
+backend_dep = declare_dependency(
+  include_directories: [public_include, include_directories('.')],
+  dependencies: [libm, threads],
+)
+
+backends = {}
+subdir('reference')

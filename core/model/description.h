@@ -21,6 +21,7 @@ typedef struct om_layer {
     om_affine ffn_norm;
     om_ffn ffn;
     int32_t rope; /* an index into `ropes`, or OMNI_NONE */
+    bool windowed;
 } om_layer;
 
 /* Rotary position embedding, reduced to one frequency for each pair of elements. */
@@ -32,6 +33,7 @@ typedef struct om_rope {
 typedef struct om_description {
     uint32_t vocab_size, hidden_size, heads, kv_heads, head_size;
     uint32_t context; /* the length that it was trained for */
+    uint32_t window;  /* the tokens that a windowed layer sees, its own included */
 
     om_layer *layers;
     uint32_t layer_count;

@@ -44,7 +44,7 @@ typedef struct omni_host {
     void *(*alloc)(size_t count, size_t size); /* zeroed */
     void (*free)(void *memory);
     void *(*map)(size_t bytes); /* zeroed, page-aligned, and committed as it is touched */
-    void (*unmap)(void *memory, size_t bytes);
+    void (*unmap)(void *memory, size_t bytes); /* accepts NULL, as free does */
     omni_thread *(*thread_start)(void (*run)(void *), void *argument); /* with signals blocked */
     void (*thread_join)(omni_thread *thread);
     void (*thread_forget)(omni_thread *thread); /* frees the handle in the child of a fork */
@@ -67,8 +67,8 @@ enum {
  * no sub-scales (they count as 1), and without has_min the second term is absent. */
 typedef struct omni_format {
     uint8_t type;
-    uint8_t bits;       /* of a code: 2 to 6 (packed), or 8 (byte, with zero at 128) */
-    uint8_t zero;       /* 0 with has_min or has_table */
+    uint8_t bits;       /* of a code: 2 to 6 (packed), or 8 (byte, with no min) */
+    uint8_t zero;       /* 0 with has_min or has_table, else 2^(bits - 1) */
     uint8_t group;      /* 16 or 32 */
     uint16_t block;     /* 32 (with group 32), or 256 */
     uint8_t scale_type; /* OMNI_F16 or OMNI_BF16, for scale and min */
@@ -144,8 +144,9 @@ enum { OMNI_VALUE_LOGITS = -2 };
  * cap), or x when `cap` is 0. */
 typedef struct omni_op {
     uint32_t kind;
-    uint32_t outputs_only;          /* its values have one row for each of the step's output rows */
-    int32_t out, in, in2, residual; /* values */
+    uint32_t outputs_only; /* its values have one row for each of the step's output rows */
+    uint32_t width; /* of its result, or of `in` if it has none; rows of a value lie this far apart */
+    int32_t out, in, in2, residual;       /* values */
     int32_t weight, bias, weight2, bias2; /* weights */
     uint32_t activation;
     uint32_t centred;
@@ -160,7 +161,7 @@ typedef struct omni_program_desc {
     size_t size;
     const omni_op *ops;
     uint32_t op_count;
-    const uint32_t *value_widths;
+    const uint32_t *value_widths; /* the widest that each gets */
     uint32_t value_count;
     uint32_t rope_size; /* the leading elements of a head that rotate */
     uint32_t max_rows;  /* in one step */
@@ -191,11 +192,8 @@ typedef struct omni_step {
 
 /* ---- The vtable ---- */
 
-enum { OMNI_DEVICE_GPU = 0, OMNI_DEVICE_CPU = 1, OMNI_DEVICE_NAMED_ONLY = 2 /* never by `auto` */ };
-
 typedef struct omni_device_info {
     omni_message name;
-    uint32_t kind;
     uint32_t threads; /* host threads that it uses by default, or 0 */
 } omni_device_info;
 

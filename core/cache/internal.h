@@ -1,0 +1,113 @@
+/* The cache and its sessions, for the files of this folder. */
+#ifndef OM_CACHE_INTERNAL_H
+#define OM_CACHE_INTERNAL_H
+
+#include "cache/cache.h"
+#include "graph/forward.h"
+#include "model/model.h"
+
+/* The pages of one layer group. Freed pages go out again before fresh ones, which have no memory yet.
+ */
+typedef struct om_page_pool {
+    uint32_t count, fresh; /* pages from `fresh` on were never used */
+    uint32_t *users;       /* how many sessions hold each */
+    int32_t *freed;
+    uint32_t freed_count;
+} om_page_pool;
+
+/* One session's rows in a step: its next `rows` tokens, of which the last `outputs` are output rows.
+ */
+typedef struct om_part {
+    omni_session *session;
+    uint32_t rows, outputs;
+} om_part;
+
+struct omni_cache {
+    om_refs refs;
+    atomic_bool busy;
+    _Atomic(omni_session *) released; /* sessions whose pages have yet to return */
+
+    omni_model *model;
+    om_cache_limits limits;
+    om_graph graph;
+    void *pool, *program; /* the backend's */
+    om_page_pool pages[OMNI_MAX_GROUPS];
+
+    /* Room for one step. */
+    om_part *parts;
+    omni_segment *segments;
+    int32_t *tokens, *positions;
+    uint32_t *output_rows;
+    float *ropes;
+    float *logits;
+    size_t logits_capacity;
+};
+
+/* What a token's arithmetic depends on besides its id, kept so that it can be computed again. */
+typedef struct om_place {
+    int32_t position;
+    uint32_t length; /* effective: where the append that brought it ended */
+} om_place;
+
+struct omni_session {
+    omni_cache *cache;
+    omni_session *next_released;
+
+    size_t count, capacity;
+    int32_t *tokens;
+    om_place *places;
+    uint8_t *visible;
+    bool masked; /* whether `visible` may hold a 0 */
+
+    size_t computed; /* the leading tokens whose K and V are stored */
+    size_t held;     /* the entries of each page table; those behind a window are OMNI_NONE */
+    int32_t *pages[OMNI_MAX_GROUPS];
+
+    float *logits;
+    size_t logits_after; /* the token count that `logits` belong to, or 0 */
+    size_t count_before; /* during a call: `count` before it */
+    bool in_batch;
+};
+
+/* ---- cache.c: every call that touches pages runs between these ---- */
+
+omni_status om_cache_enter(omni_cache *cache, omni_error **error);
+/* Returns `status`. */
+omni_status om_cache_leave(omni_cache *cache, omni_status status);
+
+/* ---- pages.c ---- */
+
+bool om_page_pool_init(om_page_pool *pool, uint32_t count);
+void om_page_pool_free(om_page_pool *pool);
+/* OMNI_ERROR_CACHE_FULL unless all these sessions can be computed to their ends. */
+omni_status om_pages_check(const omni_cache *cache, const om_feed *feeds, size_t count,
+                           omni_error **error);
+/* Gives the session pages of its own for its next `rows` tokens. */
+omni_status om_pages_reserve(omni_session *session, size_t rows, omni_error **error);
+/* Counts those tokens as computed, and frees the pages that fell behind a window. */
+void om_pages_commit(omni_session *session, size_t rows);
+/* Forgets K and V from token `length` on; or all, if the next token needs pages that were freed. */
+void om_pages_truncate(omni_session *session, size_t length);
+void om_pages_share(const omni_session *session, omni_session *copy);
+
+/* ---- session.c ---- */
+
+/* Checks the tokens and adds them to the session's inputs. `positions` and `mask` may be NULL. */
+omni_status om_session_push(const om_feed *feed, const int32_t *positions, const int32_t *mask,
+                            omni_error **error);
+void om_session_truncate(omni_session *session, size_t length);
+/* Makes `logits` those of the last token. */
+omni_status om_session_refresh(omni_session *session, omni_error **error);
+void om_session_free(omni_session *session);
+
+/* ---- step.c ---- */
+
+/* Runs the first `count` of the cache's parts. The caller has set the step's outputs. */
+omni_status om_cache_step(omni_cache *cache, uint32_t count, omni_step *step, omni_error **error);
+/* Computes all that is pushed and not yet computed, in as many steps as it takes. */
+omni_status om_cache_catch_up(omni_cache *cache, const om_feed *feeds, size_t count,
+                              const omni_options *options, omni_error **error);
+/* Room for `rows` of logits in `cache->logits`. */
+omni_status om_cache_logits(omni_cache *cache, size_t rows, omni_error **error);
+
+#endif

@@ -1,0 +1,170 @@
+/* Which session holds which page. Forks share pages, and the first to write to one copies it. */
+#include "cache/internal.h"
+
+static size_t pages_for(size_t tokens)
+{
+    return (tokens + OMNI_PAGE_TOKENS - 1) / OMNI_PAGE_TOKENS;
+}
+
+bool om_page_pool_init(om_page_pool *pool, uint32_t count)
+{
+    pool->count = count;
+    pool->users = om_alloc(count, sizeof *pool->users);
+    pool->freed = om_alloc(count, sizeof *pool->freed);
+    return pool->users && pool->freed;
+}
+
+void om_page_pool_free(om_page_pool *pool)
+{
+    om_free(pool->users);
+    om_free(pool->freed);
+}
+
+static size_t available(const om_page_pool *pool)
+{
+    return pool->count - pool->fresh + pool->freed_count;
+}
+
+static int32_t take(om_page_pool *pool)
+{
+    int32_t page = pool->freed_count ? pool->freed[--pool->freed_count] : (int32_t)pool->fresh++;
+    pool->users[page] = 1;
+    return page;
+}
+
+static void drop(om_page_pool *pool, int32_t *entry)
+{
+    if (*entry != OMNI_NONE && --pool->users[*entry] == 0)
+        pool->freed[pool->freed_count++] = *entry;
+    *entry = OMNI_NONE;
+}
+
+/* The entry of the partly filled page that the session writes to next, or NULL. */
+static int32_t *open_page(const omni_session *session, uint32_t group)
+{
+    return session->computed % OMNI_PAGE_TOKENS
+               ? &session->pages[group][session->computed / OMNI_PAGE_TOKENS]
+               : NULL;
+}
+
+static size_t pages_needed(const omni_cache *cache, uint32_t group, const om_feed *feeds,
+                           size_t count)
+{
+    uint32_t *users = cache->pages[group].users;
+    uint32_t window = cache->graph.windows[group];
+    size_t needed = 0;
+    for (size_t i = 0; i < count; i++) {
+        const omni_session *session = feeds[i].session;
+        size_t more = pages_for(session->count) - session->held;
+        needed += window ? OM_MIN(more, pages_for((size_t)window + cache->limits.chunk) + 2) : more;
+        /* Each writer to a shared page copies it, but for the last. Count them by leaving in turn. */
+        const int32_t *page = session->computed < session->count ? open_page(session, group) : NULL;
+        if (page)
+            needed += --users[*page] > 0;
+    }
+    for (size_t i = 0; i < count; i++) {
+        const omni_session *session = feeds[i].session;
+        const int32_t *page = session->computed < session->count ? open_page(session, group) : NULL;
+        if (page)
+            users[*page]++;
+    }
+    return needed;
+}
+
+static omni_status cache_full(const om_page_pool *pool, size_t needed, omni_error **error)
+{
+    return om_fail(error, OMNI_ERROR_CACHE_FULL,
+                   "the KV cache is full: %zu more pages of %d tokens are needed, and %zu of %u are "
+                   "free; release a session or raise cache_tokens",
+                   needed, OMNI_PAGE_TOKENS, available(pool), pool->count);
+}
+
+omni_status om_pages_check(const omni_cache *cache, const om_feed *feeds, size_t count,
+                           omni_error **error)
+{
+    for (uint32_t g = 0; g < cache->graph.pool.group_count; g++) {
+        size_t needed = pages_needed(cache, g, feeds, count);
+        if (needed > available(&cache->pages[g]))
+            return cache_full(&cache->pages[g], needed, error);
+    }
+    return OMNI_OK;
+}
+
+static omni_status own_open_page(omni_session *session, uint32_t group, omni_error **error)
+{
+    omni_cache *cache = session->cache;
+    om_page_pool *pool = &cache->pages[group];
+    int32_t *entry = open_page(session, group);
+    if (!entry || pool->users[*entry] == 1)
+        return OMNI_OK;
+    if (!available(pool))
+        return cache_full(pool, 1, error);
+    const om_device *device = cache->model->device;
+    int32_t copy = take(pool);
+    omni_message why = {0};
+    int32_t result = device->backend->pool_copy(cache->pool, group, copy, *entry, &why);
+    drop(pool, result ? &copy : entry);
+    if (!result)
+        *entry = copy;
+    return om_device_check(device, result, &why, error);
+}
+
+omni_status om_pages_reserve(omni_session *session, size_t rows, omni_error **error)
+{
+    omni_cache *cache = session->cache;
+    size_t wanted = pages_for(session->computed + rows);
+    for (uint32_t g = 0; g < cache->graph.pool.group_count; g++) {
+        OM_TRY(own_open_page(session, g, error));
+        if (wanted - session->held > available(&cache->pages[g]))
+            return cache_full(&cache->pages[g], wanted - session->held, error);
+    }
+    for (; session->held < wanted; session->held++)
+        for (uint32_t g = 0; g < cache->graph.pool.group_count; g++)
+            session->pages[g][session->held] = take(&cache->pages[g]);
+    return OMNI_OK;
+}
+
+/* The first page that the token in `slot` reads. */
+static size_t first_page_seen(size_t slot, uint32_t window)
+{
+    return window && slot >= window ? (slot + 1 - window) / OMNI_PAGE_TOKENS : 0;
+}
+
+void om_pages_commit(omni_session *session, size_t rows)
+{
+    omni_cache *cache = session->cache;
+    session->computed += rows;
+    for (uint32_t g = 0; g < cache->graph.pool.group_count; g++) {
+        /* One page more stays, so that a short rewind needs no recomputation. */
+        size_t seen = first_page_seen(session->computed, cache->graph.windows[g]);
+        for (size_t p = seen; p >= 2 && session->pages[g][p - 2] != OMNI_NONE; p--)
+            drop(&cache->pages[g], &session->pages[g][p - 2]);
+    }
+}
+
+void om_pages_truncate(omni_session *session, size_t length)
+{
+    omni_cache *cache = session->cache;
+    uint32_t groups = cache->graph.pool.group_count;
+    length = OM_MIN(length, session->computed);
+    for (uint32_t g = 0; g < groups; g++) {
+        size_t seen = first_page_seen(length, cache->graph.windows[g]);
+        if (seen < pages_for(length) && session->pages[g][seen] == OMNI_NONE)
+            length = 0;
+    }
+    session->computed = length;
+    for (; session->held > pages_for(length); session->held--)
+        for (uint32_t g = 0; g < groups; g++)
+            drop(&cache->pages[g], &session->pages[g][session->held - 1]);
+}
+
+void om_pages_share(const omni_session *session, omni_session *copy)
+{
+    omni_cache *cache = session->cache;
+    copy->computed = session->computed;
+    copy->held = session->held;
+    for (uint32_t g = 0; g < cache->graph.pool.group_count; g++)
+        for (size_t p = 0; p < session->held; p++)
+            if ((copy->pages[g][p] = session->pages[g][p]) != OMNI_NONE)
+                cache->pages[g].users[copy->pages[g][p]]++;
+}

@@ -1,0 +1,199 @@
+/* A session keeps its inputs, and its pages hold as much of their K and V as has been computed. */
+#include "cache/internal.h"
+
+#include <string.h>
+
+static bool resize(void *array, size_t count, size_t size)
+{
+    size_t capacity = 0;
+    return om_reserve(array, &capacity, count, size);
+}
+
+static omni_status make_room(omni_session *session, size_t count, omni_error **error)
+{
+    if (count <= session->capacity)
+        return OMNI_OK;
+    size_t capacity = OM_MAX(count, 2 * session->capacity + 256);
+    bool ok = resize(&session->tokens, capacity, sizeof *session->tokens) &&
+              resize(&session->places, capacity, sizeof *session->places) &&
+              resize(&session->visible, capacity, sizeof *session->visible);
+    for (uint32_t g = 0; ok && g < session->cache->graph.pool.group_count; g++)
+        ok = resize(&session->pages[g], capacity / OMNI_PAGE_TOKENS + 1, sizeof(int32_t));
+    if (!ok)
+        return om_no_memory(error);
+    session->capacity = capacity;
+    return OMNI_OK;
+}
+
+static size_t logits_size(const omni_session *session)
+{
+    return session->cache->model->description.vocab_size * sizeof(float);
+}
+
+omni_status omni_session_create(omni_cache *cache, const omni_options *options,
+                                omni_session **session, omni_error **error)
+{
+    (void)options;
+    OM_REQUIRE(cache);
+    OM_REQUIRE(session);
+    omni_session *made = om_alloc(1, sizeof *made);
+    if (!made)
+        return om_no_memory(error);
+    made->cache = cache;
+    made->logits = om_realloc(NULL, logits_size(made), 1);
+    if (!made->logits) {
+        om_free(made);
+        return om_no_memory(error);
+    }
+    om_retain(&cache->refs);
+    *session = made;
+    return OMNI_OK;
+}
+
+omni_status om_session_push(const om_feed *feed, const int32_t *positions, const int32_t *mask,
+                            omni_error **error)
+{
+    omni_session *session = feed->session;
+    const om_description *model = &session->cache->model->description;
+    uint32_t context = session->cache->limits.context;
+    if (feed->count > context - session->count)
+        return om_fail(error, OMNI_ERROR_CONTEXT_FULL,
+                       "the context is full: %zu tokens and %zu more are past its limit of %u",
+                       session->count, feed->count, context);
+    size_t length = positions ? 0 : OM_MAX(feed->length, session->count + feed->count);
+    for (size_t i = 0; i < feed->count; i++) {
+        if ((uint32_t)feed->tokens[i] >= model->vocab_size)
+            return om_fail(error, OMNI_ERROR_ARGUMENT,
+                           "token id %d at index %zu is outside the vocabulary of %u",
+                           feed->tokens[i], i, model->vocab_size);
+        if (positions)
+            length = OM_MAX(length, (size_t)positions[i] + 1);
+    }
+    if (length > model->context && model->position_embedding != OMNI_NONE)
+        return om_fail(error, OMNI_ERROR_ARGUMENT, "position %zu is past the model's %u positions",
+                       length - 1, model->context);
+
+    /* The caller may be appending a part of this session's own tokens, which are about to move. */
+    size_t offset = (uintptr_t)feed->tokens - (uintptr_t)session->tokens;
+    bool own = offset < session->capacity * sizeof(int32_t);
+    OM_TRY(make_room(session, session->count + feed->count, error));
+    const int32_t *tokens = own ? session->tokens + offset / sizeof(int32_t) : feed->tokens;
+    for (size_t i = 0; i < feed->count; i++, session->count++) {
+        size_t slot = session->count;
+        session->tokens[slot] = tokens[i];
+        session->places[slot] = (om_place){positions ? positions[i] : (int32_t)slot, length};
+        session->visible[slot] = !mask || mask[i];
+        session->masked |= !session->visible[slot];
+    }
+    return OMNI_OK;
+}
+
+void om_session_truncate(omni_session *session, size_t length)
+{
+    session->count = length;
+    if (session->logits_after > length)
+        session->logits_after = 0;
+    om_pages_truncate(session, length);
+}
+
+omni_status om_session_refresh(omni_session *session, omni_error **error)
+{
+    if (!session->count)
+        return om_fail(error, OMNI_ERROR_ARGUMENT, "an empty session has no logits");
+    if (session->logits_after == session->count)
+        return OMNI_OK;
+    om_pages_truncate(session, session->count - 1);
+    omni_status status =
+        om_cache_catch_up(session->cache, &(om_feed){.session = session}, 1, NULL, error);
+    if (status)
+        om_pages_truncate(session, session->count);
+    return status;
+}
+
+omni_status omni_session_logits(omni_session *session, const float **logits, omni_error **error)
+{
+    OM_REQUIRE(session);
+    OM_REQUIRE(logits);
+    OM_TRY(om_cache_enter(session->cache, error));
+    OM_TRY(om_cache_leave(session->cache, om_session_refresh(session, error)));
+    *logits = session->logits;
+    return OMNI_OK;
+}
+
+const int32_t *omni_session_tokens(const omni_session *session, size_t *count)
+{
+    if (count)
+        *count = session ? session->count : 0;
+    return session ? session->tokens : NULL;
+}
+
+omni_status omni_session_rewind(omni_session *session, size_t length, omni_error **error)
+{
+    OM_REQUIRE(session);
+    OM_TRY(om_cache_enter(session->cache, error));
+    omni_status status = OMNI_OK;
+    if (length > session->count)
+        status = om_fail(error, OMNI_ERROR_ARGUMENT,
+                         "cannot rewind to %zu tokens: the session has %zu", length, session->count);
+    else
+        om_session_truncate(session, length);
+    return om_cache_leave(session->cache, status);
+}
+
+static omni_status copy_session(const omni_session *session, omni_session *copy, omni_error **error)
+{
+    size_t count = session->count;
+    if (!count)
+        return OMNI_OK;
+    OM_TRY(make_room(copy, count, error));
+    copy->count = count;
+    memcpy(copy->tokens, session->tokens, count * sizeof *copy->tokens);
+    memcpy(copy->places, session->places, count * sizeof *copy->places);
+    memcpy(copy->visible, session->visible, count * sizeof *copy->visible);
+    copy->masked = session->masked;
+    copy->logits_after = session->logits_after;
+    if (copy->logits_after)
+        memcpy(copy->logits, session->logits, logits_size(session));
+    om_pages_share(session, copy);
+    return OMNI_OK;
+}
+
+omni_status omni_session_fork(omni_session *session, omni_session **copy, omni_error **error)
+{
+    OM_REQUIRE(session);
+    OM_REQUIRE(copy);
+    OM_TRY(om_cache_enter(session->cache, error));
+    omni_session *made = NULL;
+    omni_status status = omni_session_create(session->cache, NULL, &made, error);
+    if (!status)
+        status = copy_session(session, made, error);
+    if (status)
+        omni_session_release(made);
+    else
+        *copy = made;
+    return om_cache_leave(session->cache, status);
+}
+
+void om_session_free(omni_session *session)
+{
+    om_pages_truncate(session, 0);
+    for (size_t g = 0; g < OMNI_MAX_GROUPS; g++)
+        om_free(session->pages[g]);
+    om_free(session);
+}
+
+void omni_session_release(omni_session *session)
+{
+    if (!session)
+        return;
+    om_free(session->tokens);
+    om_free(session->places);
+    om_free(session->visible);
+    om_free(session->logits);
+    /* Another thread may be in a step, so the pages are left for the cache's next caller. */
+    omni_cache *cache = session->cache;
+    session->next_released = atomic_load(&cache->released);
+    while (!atomic_compare_exchange_weak(&cache->released, &session->next_released, session))
+        ;
+    omni_cache_release(cache);
+}
