@@ -32,6 +32,10 @@ static omni_status index_token(omni_tokenizer *tokenizer, int32_t id, om_draft *
     if (!(token.flags & OM_TOKEN_NORMALIZED))
         return insert(&tokenizer->raw, piece, id, error);
     OM_TRY(om_normalize(&tokenizer->normalizer, scratch, &piece, error));
+    const char *own = memmem(piece.text, piece.length, draft->text, draft->length);
+    /* It decodes as its normal form, so that a space which it took comes back. */
+    OM_TRY(om_vocab_add(vocab, id, piece.text, piece.length, token.flags, error));
+    vocab->tokens[id].lead = own ? own - piece.text : 0;
     return insert(&tokenizer->normalized, piece, id, error);
 }
 
@@ -82,15 +86,8 @@ omni_status om_added_split(const om_trie *trie, const om_vocab *vocab, om_piece 
         if (id < 0)
             continue;
         unsigned flags = vocab->tokens[id].flags;
-        /* Normalising can put a space in front of a token. Quoting that space does not quote the
-         * token.
-         */
-        size_t own = flags & OM_TOKEN_NORMALIZED && end - at > vocab->tokens[id].length &&
-                             memcmp(piece.text + end - vocab->tokens[id].length,
-                                    om_vocab_text(vocab, id), vocab->tokens[id].length) == 0
-                         ? end - vocab->tokens[id].length
-                         : at;
-        if (flags & OM_TOKEN_CONTROL && om_is_quoted(piece, own, end)) {
+        /* A message that ends in a space does not quote the template's token that takes it. */
+        if (flags & OM_TOKEN_CONTROL && om_is_quoted(piece, at + vocab->tokens[id].lead, end)) {
             /* If this runs on past the quoted text, a real token may start inside it. */
             while (end > at + 1 && !om_is_quoted(piece, end - 1, end))
                 end--;

@@ -6,6 +6,8 @@
 #include <string.h>
 
 #define WORD "\\p{Alphabetic}\\p{M}\\p{Nd}\\p{Pc}"
+/* Outside a class, Oniguruma counts Latin-1's superscripts and fractions too. */
+#define BARE_WORD WORD "\\xb2\\xb3\\xb9\\xbc-\\xbe"
 
 static void *allocate(size_t size, void *user)
 {
@@ -29,9 +31,9 @@ static const char *respell(char escape, bool in_class)
     case 'S':
         return "\\P{White_Space}";
     case 'w':
-        return in_class ? WORD : "[" WORD "]";
+        return in_class ? WORD : "[" BARE_WORD "]";
     case 'W':
-        return in_class ? NULL : "[^" WORD "]";
+        return in_class ? NULL : "[^" BARE_WORD "]";
     case 'h':
         return in_class ? "0-9a-fA-F" : "[0-9a-fA-F]";
     case 'v':
@@ -54,6 +56,9 @@ static omni_status translate(const char *source, size_t length, om_bytes *out, o
         else if (in_class && (*here == '[' || (*here == '&' && next == '&')))
             return om_fail(error, OMNI_ERROR_UNSUPPORTED,
                            "a pattern with nested character classes is not supported");
+        else if (!in_class && *here == '{' &&
+                 strncmp(here + 1 + strspn(here + 1, "0123456789,"), "}+", 2) == 0)
+            return om_fail(error, OMNI_ERROR_UNSUPPORTED, "a pattern with {m,n}+ is not supported");
         else if (*here == '[' || *here == ']')
             in_class = *here == '[';
         if (size == 2 && next == 'u' && length - at >= 6) {

@@ -28,6 +28,7 @@ typedef struct om_search {
     bool matched; /* a match ended at `at` */
 } om_search;
 
+/* A NUL follows the source. */
 omni_status om_pattern_compile(om_pattern *pattern, const char *source, size_t length, bool regex,
                                omni_error **error);
 void om_pattern_free(om_pattern *pattern);

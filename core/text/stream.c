@@ -19,8 +19,7 @@ static omni_status start(omni_decoder *decoder, const int32_t *context, size_t c
         size_t length = strlen(stop);
         if (om_utf8_valid(stop, length) < length)
             return om_fail(error, OMNI_ERROR_ARGUMENT, "stop string %zu is not valid UTF-8", i + 1);
-        if (length)
-            om_bytes_add(&decoder->stops, stop, length + 1);
+        om_bytes_add(&decoder->stops, stop, length + 1);
         stop += length + 1;
     }
     om_bytes *text = &decoder->decoding.text;

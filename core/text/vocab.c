@@ -61,7 +61,7 @@ omni_status om_vocab_add(om_vocab *vocab, int64_t id, const char *text, size_t l
     om_token *token = &vocab->tokens[id];
     if (token->flags && !(flags & OM_TOKEN_ADDED))
         return om_fail(error, OMNI_ERROR_FORMAT, "two tokens have the id %" PRId64, id);
-    *token = (om_token){offset, length, token->head, token->tail, flags | OM_TOKEN_PRESENT};
+    *token = (om_token){offset, length, token->head, token->tail, flags | OM_TOKEN_PRESENT, 0};
     if (flags & OM_TOKEN_ADDED || !length)
         return OMNI_OK;
     token->head = (uint16_t)om_utf8_code(text);

@@ -19,7 +19,8 @@ enum {
 typedef struct om_token {
     uint32_t offset, length; /* in `text` */
     uint16_t head, tail;     /* the low bits of the first and last character, as BPE spells it */
-    uint32_t flags;
+    uint16_t flags;
+    uint16_t lead; /* the bytes that normalising put in front of an added token */
 } om_token;
 
 /* Empty when zeroed. */
