@@ -1,1 +1,1 @@
-core_sources += files()
+core_sources += files('event.c', 'generator.c', 'prompt.c', 'request.c', 'scheduler.c')

@@ -1,0 +1,185 @@
+/* The queue of requests and the pull loop. Events are made as they are pulled, and a step runs only
+ * when no request owes one, so nothing is buffered. */
+#include "generate/prompt.h"
+#include "generate/scheduler.h"
+#include "model/model.h"
+
+#include <pthread.h>
+
+struct omni_generator {
+    const omni_model *model; /* the scheduler's cache keeps it alive */
+    atomic_bool pulling;
+
+    /* Never held during a step. Only the pulling thread changes `requests`, so it alone may read
+     * that without the lock. */
+    pthread_mutex_t lock;
+    om_requests submitted, requests; /* oldest first */
+    int64_t last_id;
+
+    om_scheduler scheduler;
+    om_row row;
+    om_request *cursor; /* where the search for an event goes on, or NULL */
+    om_request *ended;  /* kept for the sake of its last event */
+    omni_event event;
+};
+
+omni_status omni_generator_create(omni_model *model, const omni_options *options,
+                                  omni_generator **generator, omni_error **error)
+{
+    OM_REQUIRE(model);
+    OM_REQUIRE(generator);
+    omni_generator *made = om_alloc(1, sizeof *made);
+    if (!made)
+        return om_no_memory(error);
+    made->model = model;
+    pthread_mutex_init(&made->lock, NULL);
+    TAILQ_INIT(&made->submitted);
+    TAILQ_INIT(&made->requests);
+    omni_status status = om_scheduler_init(&made->scheduler, model, options, error);
+    if (status)
+        omni_generator_release(made);
+    else
+        *generator = made;
+    return status;
+}
+
+void omni_generator_release(omni_generator *generator)
+{
+    if (!generator)
+        return;
+    TAILQ_CONCAT(&generator->requests, &generator->submitted, link);
+    for (om_request *at = TAILQ_FIRST(&generator->requests), *next; at; at = next) {
+        next = TAILQ_NEXT(at, link);
+        om_request_free(at);
+    }
+    om_request_free(generator->ended);
+    om_scheduler_free(&generator->scheduler);
+    om_row_free(&generator->row);
+    pthread_mutex_destroy(&generator->lock);
+    om_free(generator);
+}
+
+/* ---- From any thread ---- */
+
+omni_status omni_generator_submit(omni_generator *generator, const int32_t *tokens, size_t count,
+                                  const omni_options *options, int64_t *request, omni_error **error)
+{
+    OM_REQUIRE(generator);
+    const om_cache_limits *limits = &generator->scheduler.limits;
+    if (!count)
+        return om_fail(error, OMNI_ERROR_ARGUMENT,
+                       "the prompt is empty; it needs at least one token");
+    OM_REQUIRE(tokens);
+    if (count > limits->context)
+        return om_fail(error, OMNI_ERROR_CONTEXT_FULL,
+                       "the prompt has %zu tokens, and the context holds %u", count, limits->context);
+    if (count > limits->capacity)
+        return om_fail(error, OMNI_ERROR_CACHE_FULL,
+                       "the prompt has %zu tokens, and the cache holds %u; raise cache_tokens", count,
+                       limits->capacity);
+    om_request *made;
+    OM_TRY(om_request_create(generator->model, tokens, count,
+                             OM_MIN(limits->context, limits->capacity), options, &made, error));
+    pthread_mutex_lock(&generator->lock);
+    made->id = ++generator->last_id;
+    if (request) /* before any event can name it */
+        *request = made->id;
+    TAILQ_INSERT_TAIL(&generator->submitted, made, link);
+    pthread_mutex_unlock(&generator->lock);
+    return OMNI_OK;
+}
+
+omni_status omni_generator_submit_text(omni_generator *generator, const char *text, size_t length,
+                                       const omni_options *options, int64_t *request,
+                                       omni_error **error)
+{
+    OM_REQUIRE(generator);
+    if (length)
+        OM_REQUIRE(text);
+    const omni_tokenizer *tokenizer = generator->model->tokenizer;
+    if (!tokenizer)
+        return om_fail(error, OMNI_ERROR_UNSUPPORTED,
+                       "the model has no tokenizer, so its prompts must be token ids");
+    omni_buffer *tokens;
+    OM_TRY(om_prompt_from_text(tokenizer, length ? text : "", length, options, &tokens, error));
+    omni_status status = omni_generator_submit(generator, omni_buffer_data(tokens),
+                                               omni_buffer_length(tokens), options, request, error);
+    omni_buffer_release(tokens);
+    return status;
+}
+
+static void cancel_in(om_requests *requests, int64_t id)
+{
+    for (om_request *at = TAILQ_FIRST(requests); at && at->id <= id; at = TAILQ_NEXT(at, link))
+        if (at->id == id)
+            at->cancelled = true;
+}
+
+void omni_generator_cancel(omni_generator *generator, int64_t request)
+{
+    if (!generator)
+        return;
+    pthread_mutex_lock(&generator->lock);
+    cancel_in(&generator->requests, request);
+    cancel_in(&generator->submitted, request);
+    pthread_mutex_unlock(&generator->lock);
+}
+
+/* ---- Pulling ---- */
+
+static om_request *first_with_event(om_request *from)
+{
+    while (from && !om_request_has_event(from))
+        from = TAILQ_NEXT(from, link);
+    return from;
+}
+
+static void retire(omni_generator *generator, om_request *request)
+{
+    generator->cursor = TAILQ_NEXT(request, link);
+    pthread_mutex_lock(&generator->lock);
+    TAILQ_REMOVE(&generator->requests, request, link);
+    pthread_mutex_unlock(&generator->lock);
+    om_scheduler_retire(&generator->scheduler, request);
+    generator->ended = request;
+}
+
+static omni_status pull(omni_generator *generator, const omni_event **event, omni_error **error)
+{
+    om_request_free(generator->ended);
+    generator->ended = NULL;
+    pthread_mutex_lock(&generator->lock);
+    TAILQ_CONCAT(&generator->requests, &generator->submitted, link);
+    pthread_mutex_unlock(&generator->lock);
+    om_request *oldest = TAILQ_FIRST(&generator->requests);
+    if (!oldest) {
+        *event = NULL;
+        return OMNI_OK;
+    }
+
+    om_request *request = first_with_event(generator->cursor);
+    if (!request) /* one behind the cursor may have been cancelled since */
+        request = first_with_event(oldest);
+    if (!request) {
+        OM_TRY(om_scheduler_step(&generator->scheduler, &generator->requests, error));
+        request = first_with_event(oldest);
+    }
+    generator->cursor = request;
+    OM_TRY(om_request_event(request, &generator->row, &generator->event, error));
+    if (generator->event.kind == OMNI_EVENT_END)
+        retire(generator, request);
+    *event = &generator->event;
+    return OMNI_OK;
+}
+
+omni_status omni_generator_next(omni_generator *generator, const omni_event **event,
+                                omni_error **error)
+{
+    OM_REQUIRE(generator);
+    OM_REQUIRE(event);
+    if (atomic_exchange(&generator->pulling, true))
+        return om_fail(error, OMNI_ERROR_BUSY, "another thread is pulling from this generator");
+    omni_status status = pull(generator, event, error);
+    generator->pulling = false;
+    return status;
+}
