@@ -1,1 +1,2 @@
-core_sources += files('event.c', 'generator.c', 'prompt.c', 'request.c', 'scheduler.c')
+# These link once omni_tokenizer_chat exists:
+# core_sources += files('event.c', 'generator.c', 'prompt.c', 'request.c', 'scheduler.c')
