@@ -5,3 +5,4 @@ backend_dep = declare_dependency(
 
 backends = {}
 subdir('reference')
+subdir('cpu')

@@ -1,1 +1,7 @@
-suites += {}
+suites += {
+  'kernels': {'sources': files('kernels.c', 'rig.c')},
+  'threads': {
+    'sources': files('threads.c'),
+    'dependencies': [backend_dep, declare_dependency(link_with: backends['cpu'])],
+  },
+}

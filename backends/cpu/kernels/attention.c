@@ -1,0 +1,182 @@
+/* Attention over one span: scores and weighted values are both int16 products of the same shape. */
+#include "cpu/kernels/tier.h"
+
+enum { PAGE = OMNI_PAGE_TOKENS };
+
+/* Up to FLOAT_ROWS queries, and the pages of the span that any of them sees. */
+typedef struct {
+    const cpu_span *span;
+    const cpu_query *queries;
+    const int16_t *codes;
+    cpu_partial *partials;
+    size_t first_page, end_page;
+    _Alignas(64) float scores[FLOAT_ROWS][SPAN];
+    _Alignas(64) int16_t weights[FLOAT_ROWS][SPAN];
+} tile;
+
+INLINE void add_pairs(const int rows, const uint8_t *panel, size_t pairs, const int16_t *a,
+                      size_t stride, vi sums[][2])
+{
+    for (size_t pair = 0; pair < pairs; pair++, panel += (size_t)2 * VECTOR_BYTES) {
+        prefetch(panel, 2 * VECTOR_BYTES);
+        vi w[2] = {load_i(panel), load_i(panel + VECTOR_BYTES)};
+        UNROLL
+        for (int r = 0; r < rows; r++) {
+            vi both = splat_word(a + r * stride + 2 * pair);
+            sums[r][0] = dot_i16(sums[r][0], w[0], both);
+            sums[r][1] = dot_i16(sums[r][1], w[1], both);
+        }
+    }
+}
+
+INLINE void clear(const int rows, vi sums[][2])
+{
+    UNROLL
+    for (int r = 0; r < rows; r++)
+        sums[r][0] = sums[r][1] = (vi){0};
+}
+
+INLINE void score_keys(const int rows, tile *t)
+{
+    const cpu_head *head = t->span->head;
+    size_t pairs = divide_up(head->size, 2);
+    for (size_t key = t->first_page * PAGE; key < t->end_page * PAGE; key += PANEL) {
+        const uint8_t *page = t->span->pages[key / PAGE];
+        vi sums[ROW_UNIT][2];
+        clear(rows, sums);
+        add_pairs(rows, page + head->keys_at + key % PAGE * pairs * 4, pairs, t->codes, head->padded,
+                  sums);
+        const float *scales = (const float *)page + key % PAGE;
+        UNROLL
+        for (int r = 0; r < rows; r++) {
+            store_f(&t->scores[r][key], to_float(sums[r][0]) * load_f(scales));
+            store_f(&t->scores[r][key + LANES], to_float(sums[r][1]) * load_f(scales + LANES));
+        }
+    }
+}
+
+INLINE void sum_values(const int rows, tile *t)
+{
+    const cpu_head *head = t->span->head;
+    for (size_t at = 0; at < head->size; at += PANEL) {
+        vi sums[ROW_UNIT][2];
+        clear(rows, sums);
+        for (size_t page = t->first_page; page < t->end_page; page++)
+            add_pairs(rows, t->span->pages[page] + head->values_at + at * PAGE * 2, PAGE / 2,
+                      &t->weights[0][page * PAGE], SPAN, sums);
+        UNROLL
+        for (int r = 0; r < rows; r++) {
+            float *out = partial_at(t->partials, head, r)->sums + at;
+            store_f(out, to_float(sums[r][0]));
+            store_f(out + LANES, to_float(sums[r][1]));
+        }
+    }
+}
+
+INLINE vi visible_lanes(const cpu_span *span, const cpu_query *query, size_t key)
+{
+    size_t first = span->first_slot + key;
+    vi slots = lane_numbers() + (int32_t)first;
+    vi visible = (slots >= (int32_t)query->first) & (slots <= (int32_t)query->last);
+    for (size_t i = 0; span->key_mask && i < LANES; i++)
+        if (visible[i] && !span->key_mask[first + i])
+            visible[i] = 0;
+    return visible;
+}
+
+/* Turns a row of scores into int16 weights that include the values' scales. Hidden keys, whose page
+ * may hold anything, get exactly 0. `plain` says that the span is whole, all visible and uncapped. */
+INLINE void softmax(const bool plain, tile *t, size_t r)
+{
+    const cpu_span *span = t->span;
+    const cpu_query *query = &t->queries[r];
+    const size_t first = plain ? 0 : t->first_page * PAGE, end = plain ? SPAN : t->end_page * PAGE;
+    float *scores = t->scores[r];
+    vi visible[SPAN / LANES];
+    vf most = splat_f(-INFINITY);
+    for (size_t key = first; key < end; key += LANES) {
+        vf x = load_f(scores + key) * query->scale;
+        x = (!plain && span->cap != 0 ? cap_f(x, span->cap) : x) * (float)M_LOG2E;
+        visible[key / LANES] = plain ? splat_i(-1) : visible_lanes(span, query, key);
+        store_f(scores + key, x);
+        most = max_f(most, plain ? x : select_f(visible[key / LANES], x, most));
+    }
+    float top = top_f(most);
+    vf total = {0}, mass = {0};
+    for (size_t key = first; key < end; key += LANES) {
+        const float *value_scales = (const float *)span->pages[key / PAGE] + PAGE + key % PAGE;
+        vf share = exp2_f(load_f(scores + key) - top), weight = share * load_f(value_scales);
+        if (!plain) {
+            share = (vf)((vi)share & visible[key / LANES]);
+            weight = (vf)((vi)weight & visible[key / LANES]);
+        }
+        total += share;
+        mass += weight;
+        store_f(scores + key, weight);
+    }
+    float all = sum_f(mass), inverse = all > 1e-30f ? CODE_NORM / all : 0;
+    for (size_t key = first; key < end; key += PANEL)
+        store_i16(&t->weights[r][key], round_i(load_f(scores + key) * inverse),
+                  round_i(load_f(scores + key + LANES) * inverse));
+    cpu_partial *partial = partial_at(t->partials, span->head, r);
+    partial->most = top;
+    partial->total = sum_f(total);
+    partial->factor = all * (1.0f / CODE_NORM);
+}
+
+static void attend_tile(tile *t, uint32_t rows)
+{
+    const cpu_span *span = t->span;
+    size_t start = span->first_slot;
+    size_t first = MAX(t->queries[0].first, start),
+           end = MIN(t->queries[rows - 1].last + 1, start + SPAN);
+    if (first >= end) {
+        for (size_t r = 0; r < rows; r++)
+            partial_at(t->partials, span->head, r)->total = 0;
+        return;
+    }
+    t->first_page = (first - start) / PAGE;
+    t->end_page = divide_up(end - start, PAGE);
+    WITH_CONSTANT_ROWS(rows, FLOAT_ROWS, score_keys, t)
+    for (size_t r = 0; r < rows; r++) {
+        const cpu_query *query = &t->queries[r];
+        if (query->first <= start && query->last + 1 >= start + SPAN && !span->key_mask &&
+            span->cap == 0)
+            softmax(true, t, r);
+        else
+            softmax(false, t, r);
+    }
+    WITH_CONSTANT_ROWS(rows, FLOAT_ROWS, sum_values, t)
+}
+
+void TIERED(attend)(const cpu_span *span, cpu_partial *partials)
+{
+    tile t;
+    t.span = span;
+    for (size_t first = 0; first < span->count; first += FLOAT_ROWS) {
+        t.queries = span->queries + first;
+        t.codes = span->codes + first * span->head->padded;
+        t.partials = partial_at(partials, span->head, first);
+        attend_tile(&t, MIN(FLOAT_ROWS, span->count - first));
+    }
+}
+
+void TIERED(merge)(const cpu_head *head, cpu_partial *state, const cpu_partial *next)
+{
+    if (next->total == 0)
+        return;
+    bool first = state->total == 0;
+    float old = 1, new = 1;
+    if (first || next->most > state->most) {
+        old = first ? 0 : exp2f(state->most - next->most);
+        state->most = next->most;
+    } else {
+        new = exp2f(next->most - state->most);
+    }
+    state->total = state->total * old + next->total * new;
+    vf factor = splat_f(next->factor * new);
+    for (size_t at = 0; at < head->size; at += LANES) {
+        vf kept = first ? (vf){0} : load_f(state->sums + at) * old;
+        store_f(state->sums + at, fma_f(load_f(next->sums + at), factor, kept));
+    }
+}

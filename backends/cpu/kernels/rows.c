@@ -1,0 +1,125 @@
+/* Kernels over one row: staging it for a product, norms, and the encoding of a head. */
+#include "cpu/kernels/tier.h"
+
+INLINE void quantise_step(const float *in, cpu_q8 *out)
+{
+    /* As integers, NaN is the largest magnitude, so it reaches the scale and is not lost. */
+    vi sizes = {0};
+    UNROLL
+    for (size_t v = 0; v < STEP_VECTORS; v++)
+        sizes = max_i(sizes, load_i(in + v * LANES) & INT32_MAX);
+    float most = ((vf)splat_i(top_i(sizes)))[0];
+    float inverse = most > 1e-30f ? 127 / most : 0;
+    vi codes[STEP_VECTORS];
+    vu halves = {0}; /* the sum of the second half above that of the first */
+    UNROLL
+    for (size_t v = 0; v < STEP_VECTORS; v++) {
+        codes[v] = round_i(load_f(in + v * LANES) * inverse);
+        halves += (vu)codes[v] << (v < STEP_VECTORS / 2 ? 0 : 16);
+    }
+    UNROLL
+    for (size_t v = 0; v < STEP_VECTORS; v += 2)
+        store_i8(out->codes + v * LANES, codes[v], codes[v + 1]);
+    uint32_t both = sum_i((vi)halves);
+    int32_t first = (int16_t)both, second = (int16_t)((both - first) >> 16);
+    out->scale = most * (1.0f / 127);
+    out->offset = -128 * (first + second);
+    out->half_offsets[0] = -128 * first;
+    out->half_offsets[1] = -128 * second;
+}
+
+INLINE void stage(const cpu_value *out, const cpu_form form, uint32_t row, uint32_t first,
+                  uint32_t steps, const float *in)
+{
+    if (!out->staged[form])
+        return;
+    size_t top = row - row % tile_rows(form), height = MIN(tile_rows(form), out->rows - top);
+    uint8_t *to = tile_at(out, form, top) + (first * height + row - top) * form_step_bytes(form);
+    for (size_t i = 0; i < steps; i++, in += STEP, to += height * form_step_bytes(form)) {
+        if (form == FORM_Q8)
+            quantise_step(in, (cpu_q8 *)to);
+        if (form == FORM_F32)
+            memcpy(to, in, STEP * sizeof *in);
+#ifdef TIER_BF16_DOT
+        if (form == FORM_BF16)
+            store_bf16(to, load_f(in), load_f(in + LANES));
+#endif
+    }
+}
+
+void TIERED(emit)(const cpu_value *out, uint32_t row, uint32_t first, uint32_t steps, const float *in)
+{
+    for (size_t i = 0; out->plain && i < steps; i++) {
+        size_t column = (first + i) * STEP;
+        float *to = out->plain + row * out->stride + column;
+        if (column + STEP <= out->stride)
+            memcpy(to, in + i * STEP, STEP * sizeof *in);
+        else
+            memcpy(to, in + i * STEP, (out->stride - column) * sizeof *in);
+    }
+    stage(out, FORM_F32, row, first, steps, in);
+    stage(out, FORM_BF16, row, first, steps, in);
+    stage(out, FORM_Q8, row, first, steps, in);
+}
+
+/* Over whole steps. */
+INLINE float sum_of_squares(const float *in, size_t count)
+{
+    vf sums[2] = {0};
+    for (size_t i = 0; i < count; i += PANEL) {
+        sums[0] = fma_f(load_f(in + i), load_f(in + i), sums[0]);
+        sums[1] = fma_f(load_f(in + i + LANES), load_f(in + i + LANES), sums[1]);
+    }
+    return sum_f(sums[0] + sums[1]);
+}
+
+void TIERED(norm)(const omni_op *op, uint32_t count, const float *in, const float *weight,
+                  const float *bias, float *out)
+{
+    size_t padded = round_up(count, STEP);
+    if (op->centred) {
+        vf sum = {0};
+        for (size_t i = 0; i < padded; i += LANES)
+            sum += load_f(in + i);
+        float mean = sum_f(sum) / (float)count;
+        for (size_t i = 0; i < padded; i += LANES)
+            store_f(out + i, select_f(lane_numbers() + (int32_t)i < (int32_t)count,
+                                      load_f(in + i) - mean, (vf){0}));
+        in = out;
+    }
+    /* A sum that overflows must show as NaN, not scale the row to zeros. */
+    float squares = sum_of_squares(in, padded);
+    float factor = squares < INFINITY ? 1 / sqrtf(squares / (float)count + op->epsilon) : NAN;
+    for (size_t i = 0; i < padded; i += LANES) {
+        vf x = load_f(in + i) * factor * load_f(weight + i);
+        store_f(out + i, bias ? x + load_f(bias + i) : x);
+    }
+}
+
+static void rotate(float *restrict x, float *restrict y, const float *restrict angles, size_t half)
+{
+    for (size_t i = 0; i < half; i++) {
+        float cosine = angles[i], sine = angles[half + i], first = x[i];
+        x[i] = first * cosine - y[i] * sine;
+        y[i] = y[i] * cosine + first * sine;
+    }
+}
+
+float TIERED(encode_head)(const omni_op *op, const cpu_head *head, const float *in,
+                          const float *weight, const float *angles, float *scratch, int16_t *codes)
+{
+    /* Values have slack after their last row, so whole vectors may be read. */
+    for (size_t i = 0; i < head->padded; i += LANES)
+        store_f(scratch + i,
+                select_f(lane_numbers() + (int32_t)i < (int32_t)head->size, load_f(in + i), (vf){0}));
+    if (weight)
+        TIERED(norm)(op, head->size, scratch, weight, NULL, scratch);
+    if (angles)
+        rotate(scratch, scratch + head->rope_size / 2, angles, head->rope_size / 2);
+    float length = sqrtf(sum_of_squares(scratch, head->padded));
+    float inverse = length > 1e-17f ? CODE_NORM / length : 0;
+    for (size_t i = 0; i < head->padded; i += PANEL)
+        store_i16(codes + i, round_i(load_f(scratch + i) * inverse),
+                  round_i(load_f(scratch + i + LANES) * inverse));
+    return length < INFINITY ? length * (1.0f / CODE_NORM) : NAN;
+}

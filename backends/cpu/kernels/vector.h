@@ -1,0 +1,157 @@
+/* The kernels are written once over the compiler's vector types, and compiled for each tier. A tier's
+ * header supplies its sizes and the operations that C has no operator for:
+ *
+ *   fma_f, max_f, min_f   max_f and min_f give their second argument if either is NaN
+ *   max_i, round_i        round_i rounds to nearest even
+ *   sum_f, sum_i, top_f, top_i   across the lanes
+ *   load_f16, load_u16, load_i8  LANES narrow elements, widened
+ *   store_i8, store_i16          two vectors, narrowed
+ *   dot_i16(sum, a, b)           adds the products of pairs of int16
+ *   dot_bytes(sum, w, a)         adds the products of quads of full-range bytes (see SIGNED_BYTES)
+ *   dot_small(sum, w, a)         the same for unsigned w under 64, into a tier's own partial sums,
+ *                                which widen_small(start, sum) makes int32 within SMALL_RUN(bits)
+ * calls lookup(table, codes)         bytes under 16 through a table of 16
+ */
+#ifndef CPU_VECTOR_H
+#define CPU_VECTOR_H
+
+#include "cpu/kernels.h"
+
+#include <math.h>
+#include <string.h>
+
+#if defined(TIER_AVX512)
+#define LANES 16
+#elif defined(TIER_AVX2)
+#define LANES 8
+#else
+#define LANES 4
+#endif
+
+enum { PANEL = 2 * LANES, VECTOR_BYTES = 4 * LANES, STEP_VECTORS = STEP / LANES };
+
+typedef float vf __attribute__((vector_size(VECTOR_BYTES)));
+typedef int32_t vi __attribute__((vector_size(VECTOR_BYTES)));
+typedef uint32_t vu __attribute__((vector_size(VECTOR_BYTES)));
+
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLL _Pragma("GCC unroll 16")
+#define JOIN_(a, b) a##_##b
+#define JOIN(a, b) JOIN_(a, b)
+/* The name of this tier's copy of a function. */
+#define TIERED(name) JOIN(name, TIER)
+
+INLINE vi load_i(const void *from)
+{
+    vi v;
+    memcpy(&v, from, sizeof v);
+    return v;
+}
+
+INLINE vf load_f(const void *from)
+{
+    vf v;
+    memcpy(&v, from, sizeof v);
+    return v;
+}
+
+INLINE void store_f(float *to, vf v)
+{
+    memcpy(to, &v, sizeof v);
+}
+
+INLINE vf splat_f(float x)
+{
+    return x - (vf){0};
+}
+
+INLINE vi splat_i(int32_t x)
+{
+    return x + (vi){0};
+}
+
+/* Four bytes in every lane. */
+INLINE vi splat_word(const void *from)
+{
+    int32_t word;
+    memcpy(&word, from, sizeof word);
+    return splat_i(word);
+}
+
+INLINE vf to_float(vi v)
+{
+    return __builtin_convertvector(v, vf);
+}
+
+/* `a` where the lane of `mask` is all ones, else `b`. */
+INLINE vf select_f(vi mask, vf a, vf b)
+{
+    return (vf)((mask & (vi)a) | (~mask & (vi)b));
+}
+
+INLINE vi lane_numbers(void)
+{
+    static const int32_t numbers[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    return load_i(numbers);
+}
+
+#if defined(TIER_AVX512)
+#include "cpu/kernels/avx512.h"
+#elif defined(TIER_AVX2)
+#include "cpu/kernels/avx2.h"
+#else
+#include "cpu/kernels/portable.h"
+#endif
+
+/* 2^x, within 2e-7, for x clamped to f32's normal range. */
+INLINE vf exp2_f(vf x)
+{
+    x = min_f(splat_f(126), max_f(splat_f(-126), x));
+    /* Adding 1.5 * 2^23 leaves the nearest integer in the low bits. */
+    vf shifted = x + 0x1.8p23f, f = x - (shifted - 0x1.8p23f);
+    static const float taylor[] = {
+        1.5403530e-4f, 1.3333558e-3f, 9.6181291e-3f, 5.5504109e-2f, 2.4022651e-1f, 6.9314718e-1f, 1};
+    vf sum = splat_f(taylor[0]);
+    UNROLL
+    for (size_t i = 1; i < sizeof taylor / sizeof *taylor; i++)
+        sum = fma_f(sum, f, splat_f(taylor[i]));
+    return sum * (vf)(((vu)shifted + 127) << 23);
+}
+
+/* x / (1 + e^-y) */
+INLINE vf logistic_f(vf x, vf y)
+{
+    return x / (1 + exp2_f(y * (float)-M_LOG2E));
+}
+
+/* cap * tanh(x / cap) */
+INLINE vf cap_f(vf x, float cap)
+{
+    return logistic_f(splat_f(2 * cap), x * (2 / cap)) - cap;
+}
+
+/* Calls `kernel(rows, ...)` with `rows`, from 1 to `most`, as a constant. */
+#define ROWS_CASE(n, most, kernel, ...) \
+    case n:                             \
+        if ((n) <= (most))              \
+            kernel(n, __VA_ARGS__);     \
+        break;
+#define WITH_CONSTANT_ROWS(rows, ...) \
+    switch (rows) {                   \
+        ROWS_CASE(1, __VA_ARGS__)     \
+        ROWS_CASE(2, __VA_ARGS__)     \
+        ROWS_CASE(3, __VA_ARGS__)     \
+        ROWS_CASE(4, __VA_ARGS__)     \
+        ROWS_CASE(5, __VA_ARGS__)     \
+        ROWS_CASE(6, __VA_ARGS__)     \
+        ROWS_CASE(7, __VA_ARGS__)     \
+        ROWS_CASE(8, __VA_ARGS__)     \
+        ROWS_CASE(9, __VA_ARGS__)     \
+        ROWS_CASE(10, __VA_ARGS__)    \
+        ROWS_CASE(11, __VA_ARGS__)    \
+        ROWS_CASE(12, __VA_ARGS__)    \
+    default:                          \
+        __builtin_unreachable();      \
+    }
+
+#endif

@@ -1,0 +1,93 @@
+/* KV pages, laid out as kernels.h describes. */
+#include "cpu/objects.h"
+
+#include <string.h>
+
+enum { PAGE = OMNI_PAGE_TOKENS };
+
+static size_t page_bytes(const cpu_pool *pool, uint32_t group)
+{
+    return pool->head.bytes * pool->desc->kv_heads * pool->desc->groups[group].layers;
+}
+
+static size_t group_bytes(const cpu_pool *pool, uint32_t group)
+{
+    return page_bytes(pool, group) * pool->desc->groups[group].pages;
+}
+
+int32_t cpu_pool_create(void *device, const omni_pool_desc *desc, void **handle, omni_message *why)
+{
+    const cpu_device *cpu = device;
+    cpu_pool *pool = cpu->host->alloc(1, sizeof *pool);
+    if (!pool)
+        return no_memory(why, "the KV cache");
+    *pool = (cpu_pool){.device = cpu, .desc = desc};
+    cpu_head *head = &pool->head;
+    head->size = desc->head_size;
+    head->padded = round_up(head->size, STEP);
+    head->keys_at = sizeof(float) * 2 * PAGE;
+    head->values_at = head->keys_at + round_up(head->size, 2) * PAGE * sizeof(int16_t);
+    head->bytes = head->values_at + round_up(head->size, cpu->tier->panel) * PAGE * sizeof(int16_t);
+    for (uint32_t g = 0; g < desc->group_count; g++) {
+        pool->memory[g] = cpu->host->map(group_bytes(pool, g));
+        if (!pool->memory[g]) {
+            size_t mebibytes = group_bytes(pool, g) >> 20;
+            cpu_pool_destroy(pool);
+            return refuse(why, OMNI_PLUGIN_NO_MEMORY,
+                          "cannot reserve %zu MiB for the KV cache; lower context or cache_tokens",
+                          mebibytes);
+        }
+    }
+    *handle = pool;
+    return OMNI_PLUGIN_OK;
+}
+
+void cpu_pool_destroy(void *handle)
+{
+    cpu_pool *pool = handle;
+    for (uint32_t g = 0; g < pool->desc->group_count; g++)
+        pool->device->host->unmap(pool->memory[g], group_bytes(pool, g));
+    pool->device->host->free(pool);
+}
+
+int32_t cpu_pool_copy(void *handle, uint32_t group, uint32_t to_page, uint32_t from_page,
+                      omni_message *why)
+{
+    (void)why;
+    cpu_pool *pool = handle;
+    size_t bytes = page_bytes(pool, group);
+    memcpy(pool->memory[group] + to_page * bytes, pool->memory[group] + from_page * bytes, bytes);
+    return OMNI_PLUGIN_OK;
+}
+
+uint8_t *cpu_pool_page(const cpu_pool *pool, const omni_op *op, const omni_segment *segment,
+                       uint32_t slot, uint32_t head)
+{
+    size_t page = segment->pages[op->group][slot / PAGE];
+    return pool->memory[op->group] + page * page_bytes(pool, op->group) +
+           ((size_t)op->layer * pool->desc->kv_heads + head) * pool->head.bytes;
+}
+
+void cpu_pool_put_key(const cpu_pool *pool, uint8_t *page, uint32_t slot, float scale,
+                      const int16_t *codes)
+{
+    size_t width = pool->device->tier->panel, pairs = divide_up(pool->head.size, 2), at = slot % PAGE;
+    ((float *)page)[at] = scale;
+    uint8_t *keys = page + pool->head.keys_at + ((at - at % width) * pairs + at % width) * 4;
+    for (size_t pair = 0; pair < pairs; pair++)
+        memcpy(keys + pair * width * 4, codes + 2 * pair, 4);
+}
+
+void cpu_pool_put_value(const cpu_pool *pool, uint8_t *page, uint32_t slot, float scale,
+                        const int16_t *codes)
+{
+    size_t width = pool->device->tier->panel, at = slot % PAGE;
+    ((float *)page)[PAGE + at] = scale;
+    /* An even slot clears its odd neighbour, which nothing has been stored in yet. */
+    uint32_t *restrict pairs = (uint32_t *)(page + pool->head.values_at) + at / 2 * width;
+    for (size_t first = 0; first < pool->head.size; first += width, pairs += PAGE / 2 * width)
+        for (size_t i = 0; i < width; i++) {
+            uint32_t code = (uint16_t)codes[first + i];
+            pairs[i] = at % 2 ? (pairs[i] & 0xffff) | code << 16 : code;
+        }
+}

@@ -1,0 +1,6 @@
+#include "cpu/cpu.h"
+
+const omni_backend *omni_plugin_entry(void)
+{
+    return &cpu_backend;
+}

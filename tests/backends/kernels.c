@@ -1,0 +1,329 @@
+/* Each kernel of each tier against `reference`, at odd sizes and extreme values. */
+#include "rig.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define CODES(bits, zero, group, block, sub_bits, has_min) \
+    OMNI_CODES, bits, zero, group, block, OMNI_F16, sub_bits, has_min
+#define TABLE                                                                  \
+    1,                                                                         \
+    {                                                                          \
+        -128, -99, -80, -61, -45, -31, -19, -8, 1, 12, 26, 40, 55, 73, 95, 127 \
+    }
+
+static const omni_format formats[] = {
+    {.type = OMNI_F32},
+    {.type = OMNI_F16},
+    {.type = OMNI_BF16},
+    {CODES(8, 128, 32, 32, 0, 0), 0, {0}},
+    {CODES(6, 32, 32, 32, 0, 0), 0, {0}},
+    {CODES(6, 32, 16, 256, 8, 0), 0, {0}},
+    {CODES(5, 16, 32, 32, 0, 0), 0, {0}},
+    {CODES(5, 0, 32, 32, 0, 1), 0, {0}},
+    {CODES(5, 0, 32, 256, 8, 1), 0, {0}},
+    {CODES(4, 8, 32, 32, 0, 0), 0, {0}},
+    {CODES(4, 0, 32, 32, 0, 1), 0, {0}},
+    {CODES(4, 0, 32, 256, 8, 1), 0, {0}},
+    {CODES(4, 0, 32, 32, 0, 0), TABLE},
+    {CODES(4, 0, 32, 256, 8, 0), TABLE},
+    {OMNI_CODES, 4, 0, 32, 32, OMNI_BF16, 0, 0, TABLE},
+    {CODES(3, 4, 16, 256, 8, 0), 0, {0}},
+    {CODES(2, 0, 16, 256, 4, 1), 0, {0}},
+};
+enum { FORMATS = OM_COUNT(formats), CASES = FORMATS * RIG_TIERS };
+
+/* The tier and format of a loop test. */
+#define TIER rig_tiers[_i % RIG_TIERS]
+#define FORMAT formats[_i / RIG_TIERS]
+
+static uint32_t pick_columns(rig *r, const omni_format *format)
+{
+    return format->block == 256 ? 256 * rig_pick(r, 1, 2) : rig_pick(r, 1, 200);
+}
+
+/* Inputs that bf16 and int8 both hold exactly, so that any fault shows above f32's rounding. */
+static int32_t exact_input(rig *r, uint32_t rows, uint32_t columns, float unit, bool extreme)
+{
+    float *data;
+    int32_t value = rig_input(r, rows, columns, &data);
+    for (size_t i = 0; i < (size_t)rows * columns; i++) {
+        bool first = i % columns % 32 == 0;
+        if (first)
+            data[i] = unit * (rig_pick(r, 0, 1) ? 127.0f : -127.0f);
+        else
+            data[i] = extreme ? data[i - 1] : unit * ((float)rig_pick(r, 0, 254) - 127);
+    }
+    return value;
+}
+
+static omni_op *add_matmul(rig *r, omni_format format, int32_t in, uint32_t outputs, bool extreme)
+{
+    omni_op *op = rig_op(r, OMNI_OP_MATMUL, in, outputs);
+    op->weight = rig_matrix(r, format, 1, outputs, r->widths[in], extreme);
+    return op;
+}
+
+START_TEST(products_of_every_height)
+{
+    for (uint32_t rows = 1; rows <= 26; rows += rows < 13 ? 1 : 13) {
+        rig r;
+        rig_init(&r, _i * 100 + rows);
+        bool extreme = rows % 2 == 0;
+        float unit = rows % 3 == 0 ? 0x1p40f : rows % 3 == 1 ? 0x1p-40f : 1;
+        int32_t in = exact_input(&r, rows, pick_columns(&r, &FORMAT), unit, extreme);
+        add_matmul(&r, FORMAT, in, rig_pick(&r, 9, 140), extreme);
+        ck_assert_double_lt(rig_compare(&r, TIER, rows), 1e-5);
+    }
+}
+
+/* Int8 rounds to the nearest 1/127 of a step's largest input, and bf16 to 1/256 of each. */
+START_TEST(products_round_their_inputs_to_nearest)
+{
+    rig r;
+    rig_init(&r, _i);
+    float wanted[300], got[OM_COUNT(wanted)];
+    const omni_op *op =
+        add_matmul(&r, FORMAT, exact_input(&r, 1, 256, 1, false), OM_COUNT(got), false);
+    rig_op(&r, OMNI_OP_TAP, op->out, op->width);
+    omni_segment segment = {0};
+    omni_step step = rig_step(0, 1, &segment, wanted);
+    if (FORMAT.type == OMNI_CODES)
+        rig_run(&r, NULL, 1, &step, 1);
+    float *input = (float *)r.chunks[0].data;
+    for (size_t i = 0; i < 256; i++)
+        input[i] += fabsf(input[i]) < 127 ? 0.49f * test_uniform(&r.seed) : 0;
+    if (FORMAT.type != OMNI_CODES)
+        rig_run(&r, NULL, 1, &step, 1);
+    step.hidden = got;
+    rig_run(&r, TIER, 1, &step, 1);
+    ck_assert_double_lt(test_relative_error(got, wanted, OM_COUNT(got)),
+                        FORMAT.type == OMNI_BF16 ? 1.0 / 256 : 1e-5);
+    rig_free(&r);
+}
+
+START_TEST(embeddings)
+{
+    rig r;
+    rig_init(&r, _i);
+    omni_op *op = rig_op(&r, OMNI_OP_EMBED, OMNI_NONE, pick_columns(&r, &FORMAT));
+    op->weight = rig_matrix(&r, FORMAT, 1, 77, op->width, false);
+    op->weight2 = _i % 3 ? OMNI_NONE : rig_matrix(&r, formats[1], 1, 77, op->width, false);
+    op->scale = 3.5f;
+    ck_assert_double_lt(rig_compare(&r, TIER, 77), 1e-6);
+}
+
+START_TEST(what_follows_a_product)
+{
+    for (uint32_t i = 0; i < 40; i++) {
+        rig r;
+        rig_init(&r, i);
+        uint32_t rows = rig_pick(&r, 1, 30), outputs = rig_pick(&r, 20, 100);
+        /* The larger inputs drive every activation far into both its tails. */
+        int32_t in = exact_input(&r, rows, rig_pick(&r, 20, 90), i < 20 ? 0x1p-7f : 0x1p4f, false);
+        int32_t residual = rig_input(&r, rows, outputs, NULL);
+        omni_op *op = add_matmul(&r, formats[rig_pick(&r, 0, 3)], in, outputs, false);
+        op->activation = i % 5;
+        op->bias = i / 5 % 2 ? rig_vector(&r, outputs) : OMNI_NONE;
+        if (i / 10 % 2) {
+            op->kind = OMNI_OP_GATED_MATMUL;
+            op->weight2 =
+                rig_matrix(&r, formats[rig_pick(&r, 0, 3)], 1, outputs, r.widths[in], false);
+            op->bias2 = i % 2 ? rig_vector(&r, outputs) : OMNI_NONE;
+        } else {
+            op->residual = residual;
+            op->scale = 0.3f;
+            op->cap = i % 2 && i < 20 ? 2 : 0;
+        }
+        ck_assert_double_lt(rig_compare(&r, TIER, rows), 1e-5);
+    }
+}
+
+START_TEST(norms)
+{
+    static const float sizes[] = {1, 1e15f, 1e-15f, 0};
+    for (uint32_t i = 0; i < 32; i++) {
+        rig r;
+        rig_init(&r, i);
+        uint32_t rows = rig_pick(&r, 1, 30), width = rig_pick(&r, 3, 300);
+        float *data;
+        int32_t in = rig_input(&r, rows, width, &data), residual = rig_input(&r, rows, width, NULL);
+        for (size_t j = 0; j < (size_t)rows * width; j++)
+            data[j] = (data[j] + 2) * sizes[i % 4];
+        omni_op *op = rig_op(&r, OMNI_OP_NORM, in, width);
+        op->weight = rig_vector(&r, width);
+        op->centred = i / 4 % 2;
+        op->bias = i / 8 % 2 ? rig_vector(&r, width) : OMNI_NONE;
+        op->residual = i / 16 ? residual : OMNI_NONE;
+        ck_assert_double_lt(rig_compare(&r, TIER, rows), 1e-5);
+    }
+}
+
+START_TEST(nan_survives_staging)
+{
+    rig r;
+    rig_init(&r, _i);
+    float *data, out[40];
+    int32_t in = rig_input(&r, 1, 256, &data);
+    data[37] = NAN;
+    rig_op(&r, OMNI_OP_TAP, add_matmul(&r, FORMAT, in, OM_COUNT(out), false)->out, OM_COUNT(out));
+    omni_step step = rig_step(0, 1, &(omni_segment){0}, out);
+    rig_run(&r, TIER, 1, &step, 1);
+    for (size_t i = 0; i < OM_COUNT(out); i++)
+        ck_assert_float_nan(out[i]);
+    rig_free(&r);
+}
+
+/* ---- Attention ---- */
+
+typedef struct {
+    uint32_t heads, kv_heads, head_size, rope_size, tokens, window;
+    float cap;
+    bool head_norms, masked;
+    float key_size, value_size;
+} attention_case;
+
+static const attention_case attention_cases[] = {
+    {4, 2, 64, 64, 300, 0, 0, true, false, 1, 1},
+    {3, 3, 50, 50, 140, 0, 0, false, true, 1, 1},
+    {2, 1, 100, 40, 70, 0, 5, false, false, 1, 1},
+    {7, 1, 7, 0, 700, 0, 0, false, false, 1, 1},
+    {3, 3, 32, 32, 900, 600, 0, true, false, 1, 1},
+    {2, 2, 16, 16, 200, 5, 0, false, true, 1, 1},
+    {64, 1, 8, 8, 40, 0, 0, false, false, 1, 1},
+    {2, 1, 288, 288, 35, 0, 0, true, false, 1, 1},
+    /* far outside f16's range, both ways */
+    {2, 1, 128, 128, 130, 0, 0, false, false, 1e9f, 1e-9f},
+    {2, 1, 128, 128, 130, 0, 0, false, false, 1e-9f, 1e9f},
+};
+
+enum { MOST_TOKENS = 1024, PAGES = MOST_TOKENS / OMNI_PAGE_TOKENS };
+
+static int32_t scaled_input(rig *r, uint32_t rows, uint32_t width, float size)
+{
+    float *data;
+    int32_t value = rig_input(r, rows, width, &data);
+    for (size_t i = 0; i < (size_t)rows * width; i++)
+        data[i] *= size;
+    return value;
+}
+
+static void build_attention(rig *r, const attention_case *c)
+{
+    uint32_t width = c->heads * c->head_size, kv_width = c->kv_heads * c->head_size;
+    r->pool = (omni_pool_desc){c->kv_heads, c->head_size, 2, {{1, 1}, {3, PAGES}}};
+    r->program.rope_size = c->rope_size;
+    int32_t q = scaled_input(r, c->tokens, width, 3 / c->key_size);
+    int32_t k = scaled_input(r, c->tokens, kv_width, 3 * c->key_size);
+    int32_t v = scaled_input(r, c->tokens, kv_width, c->value_size);
+    omni_op *store = rig_op(r, OMNI_OP_KV_STORE, k, kv_width);
+    omni_op *attend = rig_op(r, OMNI_OP_ATTENTION, q, width);
+    store->in2 = v;
+    attend->scale = 1 / sqrtf((float)c->head_size);
+    attend->cap = c->cap;
+    for (omni_op *op = store; op <= attend; op++) {
+        op->group = op->layer = 1;
+        op->window = c->window;
+        op->rope = c->rope_size ? 0 : OMNI_NONE;
+        op->weight = c->head_norms ? rig_vector(r, c->head_size) : OMNI_NONE;
+    }
+    rig_op(r, OMNI_OP_TAP, attend->out, width);
+}
+
+/* Feeds the tokens in steps of `chunk`, through scattered pages. */
+static float *run_attention(const rig *r, const attention_case *c, const char *tier, uint32_t threads,
+                            uint32_t chunk)
+{
+    static int32_t pages[PAGES];
+    static uint8_t mask[MOST_TOKENS];
+    static omni_segment segments[MOST_TOKENS];
+    static omni_step steps[MOST_TOKENS];
+    size_t width = (size_t)c->heads * c->head_size, half = c->rope_size / 2, count = 0;
+    float *out = calloc(c->tokens * width, sizeof *out);
+    float *angles = calloc(c->tokens * half * 2 + 1, sizeof *angles);
+    for (int i = 0; i < PAGES; i++)
+        pages[i] = i * 7 % PAGES;
+    for (size_t t = 0; t < c->tokens; t++) {
+        mask[t] = t > 2 && t % 7 != 3;
+        for (size_t i = 0; i < half; i++)
+            sincosf((float)t / (float)(1 + i * i), &angles[(2 * t + 1) * half + i],
+                    &angles[2 * t * half + i]);
+    }
+    for (uint32_t t = 0; t < c->tokens; t += chunk, count++) {
+        segments[count] = (omni_segment){.pages = {NULL, pages}, .key_mask = c->masked ? mask : NULL};
+        steps[count] = rig_step(t, OM_MIN(chunk, c->tokens - t), &segments[count], out + t * width);
+        steps[count].ropes[0] = angles + 2 * half * t;
+    }
+    rig_run(r, tier, threads, steps, count);
+    free(angles);
+    return out;
+}
+
+START_TEST(attention)
+{
+    const attention_case *c = &attention_cases[_i / RIG_TIERS];
+    size_t width = (size_t)c->heads * c->head_size;
+    rig r;
+    rig_init(&r, _i);
+    build_attention(&r, c);
+    float *wanted = run_attention(&r, c, NULL, 1, MOST_TOKENS);
+    float *whole = run_attention(&r, c, TIER, 1, MOST_TOKENS);
+    /* The bound is bf16's rounding of one number; a 16-bit cache should do no worse. */
+    for (size_t t = 0; t < c->tokens; t++)
+        ck_assert_double_lt(test_relative_error(whole + t * width, wanted + t * width, width),
+                            1.0 / 512);
+    for (uint32_t chunk = 1; chunk < 50; chunk += 18) {
+        float *cut = run_attention(&r, c, TIER, 2, chunk);
+        ck_assert_int_eq(memcmp(cut, whole, c->tokens * width * sizeof *cut), 0);
+        free(cut);
+    }
+    free(whole);
+    free(wanted);
+    rig_free(&r);
+}
+
+START_TEST(nan_survives_the_cache)
+{
+    const attention_case c = {1, 1, 32, 32, 200, 0, 0, false, false, 1, 1};
+    for (int input = 1; input <= 2; input++) {
+        rig r;
+        rig_init(&r, _i);
+        build_attention(&r, &c);
+        ((float *)r.chunks[input].data)[5 * 32 + 9] = NAN;
+        float *out = run_attention(&r, &c, TIER, 1, 64);
+        for (size_t t = 0; t < c.tokens; t++)
+            ck_assert_int_eq(isnan(out[t * 32]) != 0, t >= 5);
+        free(out);
+        rig_free(&r);
+    }
+}
+
+/* A tier that this CPU lacks runs as the best one below it. */
+static void report_missing_tiers(void)
+{
+    for (size_t i = 0; i < RIG_TIERS; i++) {
+        omni_runtime *runtime = NULL;
+        const om_device *device;
+        setenv("OMNI_CPU_TIER", rig_tiers[i], 1);
+        if (!omni_runtime_create(NULL, &runtime, NULL) &&
+            !om_runtime_device(runtime, "cpu", &device, NULL) &&
+            strcmp(device->info.name.text, rig_tiers[i]) != 0)
+            printf("SKIP: this CPU lacks the tier %s\n", rig_tiers[i]);
+        omni_runtime_release(runtime);
+    }
+}
+
+void add_tests(TCase *tests)
+{
+    report_missing_tiers();
+    tcase_add_loop_test(tests, products_of_every_height, 0, CASES);
+    tcase_add_loop_test(tests, products_round_their_inputs_to_nearest, 0, CASES);
+    tcase_add_loop_test(tests, embeddings, 0, CASES);
+    tcase_add_loop_test(tests, nan_survives_staging, 0, CASES);
+    tcase_add_loop_test(tests, what_follows_a_product, 0, RIG_TIERS);
+    tcase_add_loop_test(tests, norms, 0, RIG_TIERS);
+    tcase_add_loop_test(tests, attention, 0, (int)OM_COUNT(attention_cases) * RIG_TIERS);
+    tcase_add_loop_test(tests, nan_survives_the_cache, 0, RIG_TIERS);
+}

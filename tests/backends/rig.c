@@ -1,0 +1,200 @@
+#include "rig.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MOST_ROWS = 2048 };
+
+const char *const rig_tiers[RIG_TIERS] = {"portable", "avx2", "avx512", "avx512bf16"};
+
+void rig_init(rig *r, uint64_t seed)
+{
+    *r = (rig){.seed = seed};
+    r->program = (omni_program_desc){
+        .size = sizeof r->program, .ops = r->ops, .value_widths = r->widths, .max_rows = MOST_ROWS};
+    r->pool = (omni_pool_desc){1, 1, 1, {{1, 1}}};
+}
+
+void rig_free(rig *r)
+{
+    for (const omni_weight_chunk *chunk = r->chunks; chunk < r->chunks + r->weight_count; chunk++) {
+        free((void *)chunk->data);
+        free((void *)chunk->scales);
+        free((void *)chunk->sub_scales);
+    }
+}
+
+uint32_t rig_pick(rig *r, uint32_t low, uint32_t high)
+{
+    return low + test_random(&r->seed) % (high - low + 1);
+}
+
+/* Either sign, from 2^(top - 3) to 2^top, or now and then subnormal. */
+static uint16_t random_half(rig *r, uint8_t type, int top)
+{
+    uint32_t bits = type == OMNI_F16 ? 10 : 7, bias = type == OMNI_F16 ? 15 : 127;
+    uint32_t exponent = rig_pick(r, 0, 50) ? bias + top - rig_pick(r, 1, 3) : 0;
+    return rig_pick(r, 0, 1) << 15 | exponent << bits | rig_pick(r, 0, (1 << bits) - 1);
+}
+
+static size_t padded_columns(const omni_weight_desc *desc)
+{
+    size_t block = desc->format.type == OMNI_CODES ? desc->format.block : 1;
+    return (desc->columns + block - 1) / block * block;
+}
+
+static void fill_codes(rig *r, const omni_format *format, size_t count, bool extreme,
+                       omni_weight_chunk *chunk)
+{
+    size_t blocks = count / format->block, groups = count / format->group;
+    uint8_t *codes = (uint8_t *)chunk->data, top = (1 << format->bits) - 1;
+    uint16_t *scales = calloc(2 * blocks, sizeof *scales);
+    int8_t *subs = calloc(2, groups);
+    for (size_t i = 0; i < count; i++)
+        codes[i] = !extreme ? rig_pick(r, 0, top) : i % 32 ? codes[i - 1] : top * rig_pick(r, 0, 1);
+    for (size_t i = 0; i < 2 * blocks; i++)
+        scales[i] = random_half(r, format->scale_type, 1 - format->bits - format->sub_bits / 2);
+    for (size_t i = 0; i < 2 * groups; i++)
+        subs[i] = (int8_t)rig_pick(r, 0, (1 << format->sub_bits) - 1);
+    chunk->scales = scales;
+    chunk->mins = scales + blocks;
+    chunk->sub_scales = subs;
+    chunk->sub_mins = subs + groups;
+}
+
+int32_t rig_matrix(rig *r, omni_format format, uint32_t stack, uint32_t rows, uint32_t columns,
+                   bool extreme)
+{
+    omni_weight_desc *desc = &r->descs[r->weight_count];
+    omni_weight_chunk *chunk = &r->chunks[r->weight_count];
+    *desc = (omni_weight_desc){.stack = stack, .rows = rows, .columns = columns, .format = format};
+    size_t count = padded_columns(desc) * rows * stack;
+    void *data = calloc(count, sizeof(float));
+    chunk->data = data;
+    if (format.type == OMNI_CODES)
+        fill_codes(r, &format, count, extreme, chunk);
+    for (size_t i = 0; format.type != OMNI_CODES && i < count; i++) {
+        if (format.type == OMNI_F32)
+            ((float *)data)[i] = test_uniform(&r->seed);
+        else
+            ((uint16_t *)data)[i] = random_half(r, format.type, 0);
+    }
+    return (int32_t)r->weight_count++;
+}
+
+int32_t rig_vector(rig *r, uint32_t count)
+{
+    int32_t index = rig_matrix(r, (omni_format){.type = OMNI_F32}, 1, 1, count, false);
+    r->descs[index].is_vector = 1;
+    return index;
+}
+
+omni_op *rig_op(rig *r, uint32_t kind, int32_t in, uint32_t width)
+{
+    omni_op *op = &r->ops[r->program.op_count++];
+    *op = (omni_op){.kind = kind, .width = width, .in = in, .scale = 1, .epsilon = 1e-5f};
+    op->out = op->in2 = op->residual = op->rope = OMNI_NONE;
+    op->weight = op->bias = op->weight2 = op->bias2 = OMNI_NONE;
+    if (kind != OMNI_OP_KV_STORE && kind != OMNI_OP_TAP) {
+        op->out = (int32_t)r->program.value_count++;
+        r->widths[op->out] = width;
+    }
+    return op;
+}
+
+int32_t rig_input(rig *r, uint32_t rows, uint32_t width, float **data)
+{
+    omni_op *op = rig_op(r, OMNI_OP_EMBED, OMNI_NONE, width);
+    op->weight = rig_matrix(r, (omni_format){.type = OMNI_F32}, 1, rows, width, false);
+    if (data)
+        *data = (float *)r->chunks[op->weight].data;
+    return op->out;
+}
+
+static void write_weight(const rig *r, const omni_backend *backend, void *weights, uint32_t index)
+{
+    const omni_weight_desc *desc = &r->descs[index];
+    const omni_format *format = &desc->format;
+    size_t element = format->type == OMNI_F32 ? 4 : format->type == OMNI_CODES ? 1 : 2;
+    for (uint32_t matrix = 0; matrix < desc->stack; matrix++)
+        for (uint32_t row = 0; row < desc->rows; row += 2 * OMNI_CHUNK_ROWS) {
+            omni_weight_chunk chunk = r->chunks[index];
+            size_t skipped = ((size_t)matrix * desc->rows + row) * padded_columns(desc);
+            chunk.matrix = matrix;
+            chunk.first_row = row;
+            chunk.rows = OM_MIN(2 * OMNI_CHUNK_ROWS, desc->rows - row);
+            chunk.data = (const char *)chunk.data + skipped * element;
+            if (format->type == OMNI_CODES) {
+                chunk.scales += skipped / format->block;
+                chunk.mins += skipped / format->block;
+                chunk.sub_scales += skipped / format->group;
+                chunk.sub_mins += skipped / format->group;
+            }
+            ck_assert(!backend->weights_write(weights, index, &chunk, &(omni_message){0}));
+        }
+}
+
+void rig_run(const rig *r, const char *tier, uint32_t threads, const omni_step *steps, size_t count)
+{
+    setenv("OMNI_CPU_TIER", tier ? tier : "", 1);
+    omni_runtime *runtime;
+    const om_device *device;
+    OK(omni_runtime_create(test_options(test_format("threads=%u", threads)), &runtime, &test_error));
+    OK(om_runtime_device(runtime, tier ? "cpu" : "reference", &device, &test_error));
+    const omni_backend *backend = device->backend;
+    void *weights, *pool, *program;
+    omni_message why = {0};
+    ck_assert(!backend->weights_create(device->handle, r->descs, r->weight_count, &weights, &why));
+    for (uint32_t i = 0; i < r->weight_count; i++)
+        write_weight(r, backend, weights, i);
+    ck_assert(!backend->pool_create(device->handle, &r->pool, &pool, &why));
+    ck_assert(!backend->program_create(device->handle, &r->program, weights, pool, &program, &why));
+    for (size_t i = 0; i < count; i++)
+        ck_assert(!backend->program_run(program, &steps[i], &why));
+    backend->program_destroy(program);
+    backend->pool_destroy(pool);
+    backend->weights_destroy(weights);
+    omni_runtime_release(runtime);
+}
+
+omni_step rig_step(uint32_t first, uint32_t rows, omni_segment *segment, float *hidden)
+{
+    static uint32_t numbers[MOST_ROWS];
+    for (uint32_t i = 0; i < MOST_ROWS; i++)
+        numbers[i] = i;
+    segment->rows = rows;
+    segment->first_slot = first;
+    return (omni_step){
+        .size = sizeof(omni_step),
+        .rows = rows,
+        .tokens = (const int32_t *)numbers + first,
+        .positions = (const int32_t *)numbers + first,
+        .segments = segment,
+        .segment_count = 1,
+        .output_rows = numbers,
+        .output_count = rows,
+        .hidden = hidden,
+    };
+}
+
+double rig_compare(rig *r, const char *tier, uint32_t rows)
+{
+    const omni_op *last = &r->ops[r->program.op_count - 1];
+    size_t width = last->width;
+    rig_op(r, OMNI_OP_TAP, last->out, width);
+    float *wanted = calloc(2 * width * rows, sizeof *wanted), *got = wanted + width * rows;
+    omni_segment segment = {0};
+    omni_step step = rig_step(0, rows, &segment, wanted);
+    rig_run(r, NULL, 1, &step, 1);
+    step.hidden = got;
+    rig_run(r, tier, 2, &step, 1);
+    double worst = 0;
+    for (size_t row = 0; row < rows; row++) {
+        double error = test_relative_error(got + row * width, wanted + row * width, width);
+        worst = isnan(error) || error > worst ? error : worst;
+    }
+    free(wanted);
+    rig_free(r);
+    return worst;
+}
