@@ -1,1 +1,8 @@
-suites += {}
+suites += {
+  'quantise': {'sources': files('quantise.c')},
+  'model-import': {'sources': files('import.c', 'folders.c')},
+  'model-files': {'sources': files('files.c', 'folders.c')},
+  'model-logits': {'sources': files('logits.c', 'folders.c')},
+}
+
+executable('bench-load', 'bench-load.c', dependencies: omni_dep)
