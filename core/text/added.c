@@ -32,7 +32,7 @@ static omni_status index_token(omni_tokenizer *tokenizer, int32_t id, om_draft *
     if (!(token.flags & OM_TOKEN_NORMALIZED))
         return insert(&tokenizer->raw, piece, id, error);
     OM_TRY(om_normalize(&tokenizer->normalizer, scratch, &piece, error));
-    const char *own = memmem(piece.text, piece.length, draft->text, draft->length);
+    const char *own = memmem(piece.text, piece.length, om_vocab_text(vocab, id), token.length);
     /* It decodes as its normal form, so that a space which it took comes back. */
     OM_TRY(om_vocab_add(vocab, id, piece.text, piece.length, token.flags, error));
     vocab->tokens[id].lead = own ? own - piece.text : 0;

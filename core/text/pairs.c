@@ -12,7 +12,8 @@ bool om_pairs_reserve(om_pairs *pairs, size_t count)
 {
     if (count <= pairs->capacity / 8 * 5)
         return true;
-    size_t capacity = om_table_capacity(count);
+    /* Most look-ups miss, which is quickest in a sparse table, and a small one can afford that. */
+    size_t capacity = om_table_capacity(OM_MAX(count, OM_MIN(4 * count, 16384)));
     om_pairs grown = {om_alloc(capacity, sizeof(om_pair)), pairs->count, capacity};
     if (!grown.slots)
         return false;

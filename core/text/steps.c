@@ -26,7 +26,7 @@ omni_status om_steps_add(om_steps *steps, om_step_spec spec, omni_error **error)
     if (spec.text && om_utf8_valid(spec.text, length) < length)
         return om_fail(error, OMNI_ERROR_FORMAT, "its text is not valid UTF-8");
     if ((spec.kind == OM_STEP_SPACES || spec.kind == OM_STEP_STRIP) &&
-        (!length || om_utf8_size(*spec.text) != length))
+        (!spec.text || om_utf8_size(*spec.text) != length))
         return om_fail(error, OMNI_ERROR_FORMAT, "its text must be one character");
     om_bytes_add(&step->text, spec.text, length);
     if (step->text.failed)

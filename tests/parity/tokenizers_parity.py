@@ -18,10 +18,11 @@ from pathlib import Path
 os.environ["TOKENIZERS_PARALLELISM"] = "false"
 from tokenizers import Tokenizer
 
-WORDS = """the of and a to in was he she it that once upon time little girl dog said went home happy
+PROSE = """the of and a to in was he she it that once upon time little girl dog said went home happy
 because weather tokenizer international misunderstanding don't we'll I'm THEY'RE it's O'Neil naïve
 größe café İstanbul ΟΔΟΣ привет мир שלום مرحبا नमस्ते ภาษาไทย 한국어 ﬁnal Ｆｕｌｌ x² ½ 3.14 1,000,000
-2024 007 e-mail https://example.com/a?b=c&d=1""".split()
+2024 007 e-mail https://example.com/a?b=c&d=1"""
+WORDS = PROSE.split()
 CODE = [
     "def {0}({1}, *args):\n    return {1}[{2}:] + [None]  # {0}\n",
     "for (size_t i = 0; i < {2}; i++) {{\n\t{0}->{1} |= 0x{2}ULL;\n}}\n",
