@@ -54,8 +54,8 @@ START_TEST(inspect_and_describe)
         "head_size=16 vocab_size=131 context=256 weights=\"bf16\" tokenizer=false "
         "chat_template=false stop_tokens=[2] weight_bytes=103296 kv_bytes_per_token=256 "
         "cache_tokens=64 memory_bytes=119680 backend=null");
-    /* 524 blocks of 26 bytes, 1360 of 18, and the vectors */
-    check_inspect(path, "weights=q4", "weights=\"q4\" weight_bytes=39064");
+    /* 524 blocks of 26 bytes, 1552 of 18, and the vectors */
+    check_inspect(path, "weights=q4", "weights=\"q4\" weight_bytes=42520");
     omni_model *model;
     omni_buffer *text;
     OK(folder_load(path, test_options("backend=reference weights=q8"), &model));

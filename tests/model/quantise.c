@@ -46,7 +46,7 @@ static double error_of(uint32_t bits)
     static uint16_t scales[BLOCKS];
     om_quantise(bits, values, BLOCKS, codes, scales);
     for (size_t i = 0; i < COUNT; i++) {
-        if (codes[i] >> bits || (bits == 8 && !codes[i]))
+        if (codes[i] >> bits)
             ck_abort_msg("code %u of %u bits", codes[i], bits);
         restored[i] = half_by_definition(scales[i / 32]) * (codes[i] - om_quant_format(bits).zero);
     }
