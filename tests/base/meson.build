@@ -1,1 +1,4 @@
-suites += {}
+suites += {
+  'options': {'sources': files('options.c')},
+  'plugins': {'sources': files('plugins.c')},
+}

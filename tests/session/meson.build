@@ -1,1 +1,1 @@
-suites += {}
+suites += {'sessions': {'sources': files('sessions.c')}}
