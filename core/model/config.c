@@ -115,9 +115,10 @@ static omni_status check_refusals(const json_object *json, omni_error **error)
     return OMNI_OK;
 }
 
-/* Many configs state a window that no layer uses, or that is as long as the context. */
-static omni_status check_window(const json_object *json, const double *values, omni_error **error)
+omni_status om_config_check_window(const json_object *json, const om_config *config, uint32_t context,
+                                   omni_error **error)
 {
+    const double *values = config->values;
     const json_object *types = om_json_get(json, "layer_types");
     bool windowed = !types && values[OM_SET_FIRST_WINDOW_LAYER] < values[OM_SET_LAYERS];
     for (size_t i = 0; i < om_json_length(types); i++) {
@@ -129,7 +130,7 @@ static omni_status check_window(const json_object *json, const double *values, o
                            type ? type : "null");
     }
     if (windowed && values[OM_SET_USE_WINDOW] && values[OM_SET_WINDOW] &&
-        values[OM_SET_WINDOW] < values[OM_SET_CONTEXT])
+        values[OM_SET_WINDOW] < context)
         return om_fail(error, OMNI_ERROR_UNSUPPORTED, "sliding_window is not supported");
     return OMNI_OK;
 }
@@ -168,6 +169,5 @@ omni_status om_config_parse(const json_object *json, om_config *config, omni_err
     for (size_t id = 0; id < OM_SET_COUNT; id++)
         if (rows[id])
             OM_TRY(read_setting(json, rows[id], &config->values[id], error));
-    OM_TRY(check_window(json, config->values, error));
     return derive_sizes(config->values, error);
 }

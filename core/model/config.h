@@ -14,6 +14,10 @@ typedef struct om_config {
 
 /* Errors name the key, and not the file. */
 omni_status om_config_parse(const json_object *json, om_config *config, omni_error **error);
+/* Refuses a sliding window that is in use. Many configs state one that no layer has, or that is as
+ * long as the context. */
+omni_status om_config_check_window(const json_object *json, const om_config *config, uint32_t context,
+                                   omni_error **error);
 
 /* Reads a number or a boolean within a range. An absent or null key leaves `value` as it is. */
 omni_status om_config_number(const json_object *json, const char *key, double min, double max,

@@ -10,10 +10,9 @@
 
 enum {
     CHUNK_ELEMENTS = 64 << 10,
-    /* A transposed matrix takes a read for each column of a chunk, so its chunks are taller. */
-    TRANSPOSED_ROWS = 256,
+    TRANSPOSED_ROWS = 1024,
     STRIP_COLUMNS = 16,
-    BYTES_PER_THREAD = 64 << 10
+    BYTES_PER_THREAD = 32 << 10
 };
 
 typedef struct {
@@ -27,12 +26,13 @@ typedef struct {
     const om_description *model;
     const om_device *device;
     const omni_options *options;
+    atomic_bool *stop;
     void *weights;
     schedule *schedules; /* by source */
-    uint64_t total;      /* bytes */
+    size_t threads;
+    uint64_t total; /* bytes */
     _Atomic(uint64_t) done;
     atomic_size_t next;
-    atomic_bool stop;
 } import;
 
 typedef struct {
@@ -150,7 +150,7 @@ static void work(void *argument)
 {
     worker *self = argument;
     import *job = self->job;
-    for (size_t index = 0; !job->stop;) {
+    for (size_t index = 0; !*job->stop;) {
         size_t number = job->next++;
         while (index < job->plan->count && number >= job->schedules[index].end)
             index++;
@@ -161,32 +161,46 @@ static void work(void *argument)
         if (!self->status)
             self->status = import_chunk(self, index, number);
         if (self->status)
-            job->stop = true;
+            *job->stop = true;
     }
     scratch *buffers[] = {&self->raw, &self->strip, &self->floats, &self->codes, &self->scales};
     for (size_t i = 0; i < OM_COUNT(buffers); i++)
         om_free(buffers[i]->data);
 }
 
+/* A transposed matrix takes a read for each column of a chunk. So its chunks are taller, as far as
+ * all threads' chunks together stay within a sixteenth of the file. */
+static uint32_t chunk_rows(const import *job, const om_source *source, uint32_t columns)
+{
+    uint64_t rows = CHUNK_ELEMENTS / columns;
+    if (source->column_stride != 1) {
+        uint64_t affordable = job->total / 16 / job->threads / columns / source->tensor->type->bytes;
+        rows = OM_MAX(rows, OM_MIN(affordable, TRANSPOSED_ROWS));
+    }
+    return OM_MAX(rows / OMNI_CHUNK_ROWS, 1) * OMNI_CHUNK_ROWS;
+}
+
 static void make_schedules(import *job)
 {
-    size_t end = 0;
+    const om_source *sources = job->plan->sources;
     for (size_t i = 0; i < job->plan->count; i++) {
-        const om_source *source = &job->plan->sources[i];
-        const omni_weight_desc *weight = &job->model->weights[source->weight];
-        uint32_t rows = CHUNK_ELEMENTS / weight->columns / OMNI_CHUNK_ROWS * OMNI_CHUNK_ROWS;
-        rows = OM_MAX(rows, source->column_stride == 1 ? OMNI_CHUNK_ROWS : TRANSPOSED_ROWS);
+        const omni_weight_desc *weight = &job->model->weights[sources[i].weight];
+        job->total += (uint64_t)weight->rows * weight->columns * sources[i].tensor->type->bytes;
+    }
+    job->threads = OM_MIN(job->device->info.threads, job->total / BYTES_PER_THREAD);
+    job->threads = OM_MAX(job->threads, 1);
+    for (size_t i = 0, end = 0; i < job->plan->count; i++) {
+        const omni_weight_desc *weight = &job->model->weights[sources[i].weight];
+        uint32_t rows = chunk_rows(job, &sources[i], weight->columns);
         end += (weight->rows + rows - 1) / rows;
         job->schedules[i] = (schedule){rows, end, 0};
-        job->total += (uint64_t)weight->rows * weight->columns * source->tensor->type->bytes;
     }
 }
 
 /* A thread that cannot be started leaves its share to the others. */
 static omni_status run(import *job, omni_error **error)
 {
-    size_t count = OM_MAX(job->device->info.threads, 1);
-    count = OM_MIN(count, job->total / BYTES_PER_THREAD + 1);
+    size_t count = job->threads;
     worker *workers = om_alloc(count, sizeof *workers);
     if (!workers)
         return om_no_memory(error);
@@ -235,9 +249,10 @@ static omni_status write_all(import *job, omni_error **error)
 }
 
 omni_status om_import(const om_plan *plan, om_description *model, const om_device *device,
-                      const omni_options *options, void **weights, omni_error **error)
+                      const omni_options *options, atomic_bool *stop, void **weights,
+                      omni_error **error)
 {
-import job = {plan, model, device, options, .schedules = om_alloc(plan->count, sizeof(schedule)) };
+import job = {plan, model, device, options, stop, .schedules = om_alloc(plan->count, sizeof(schedule)) };
     if (!job.schedules)
         return om_no_memory(error);
     omni_status status = write_all(&job, error);
@@ -247,10 +262,10 @@ import job = {plan, model, device, options, .schedules = om_alloc(plan->count, s
         for (size_t i = 0; (i = next_unfit(&job, i)) < plan->count; i++)
             model->weights[plan->sources[i].weight].format =
                 (omni_format){.type = plan->sources[i].tensor->type->weight_type};
-        job = (import){plan, model, device, options, .schedules = job.schedules};
+        job = (import){plan, model, device, options, stop, .schedules = job.schedules};
         status = write_all(&job, error);
     }
     *weights = job.weights;
     om_free(job.schedules);
-    return status ? status : om_progress(options, job.total, job.total, error);
+    return status || *stop ? status : om_progress(options, job.total, job.total, error);
 }

@@ -18,6 +18,7 @@ typedef struct {
     omni_tokenizer *tokenizer;
     omni_status tokenizer_status;
     omni_error *tokenizer_error;
+    atomic_bool stop; /* the load has failed, so the rest of the weights need not be read */
 } loading;
 
 /* Links are not resolved: in a Hugging Face cache they lead away from the model's other files. */
@@ -46,6 +47,7 @@ static omni_status apply_config(const json_object *json, loading *load, omni_mod
     model->architecture = load->config.architecture->name;
     om_plan_sizes(&load->config, &model->description);
     OM_TRY(om_rope_configure(json, &load->config, &model->description, error));
+    OM_TRY(om_config_check_window(json, &load->config, model->description.context, error));
     return om_defaults_add_stops(json, model->description.vocab_size, model->defaults, error);
 }
 
@@ -97,6 +99,8 @@ static void read_tokenizer(void *argument)
     loading *load = argument;
     load->tokenizer_status =
         om_tokenizer_find(load->folder, &load->tokenizer, &load->tokenizer_error);
+    if (load->tokenizer_status)
+        load->stop = true;
 }
 
 static omni_status finish_stops(const loading *load, omni_model *model, omni_error **error)
@@ -122,8 +126,8 @@ static omni_status read_model(const char *path, const omni_options *options, loa
         OM_TRY(om_runtime_device(model->runtime, om_option_text(options, OM_OPT_BACKEND),
                                  &model->device, error));
         thread = om_thread_start(read_tokenizer, load);
-        status = om_import(&load->plan, &model->description, model->device, options, &model->weights,
-                           error);
+        status = om_import(&load->plan, &model->description, model->device, options, &load->stop,
+                           &model->weights, error);
     }
     if (thread)
         om_thread_join(thread);

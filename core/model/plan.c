@@ -120,9 +120,10 @@ static uint64_t fused_rows(const planner *p, om_role role, uint64_t *first)
 {
     uint64_t rows = 0;
     for (om_role other = 0; other < OM_ROLE_COUNT; other++) {
+        const char *name = p->names->roles[other];
         if (other == role)
             *first = rows;
-        if (p->names->roles[other] && strcmp(p->names->roles[other], p->names->roles[role]) == 0)
+        if (other == role || (name && strcmp(name, p->names->roles[role]) == 0))
             rows += p->sizes[roles[other].rows];
     }
     return rows;

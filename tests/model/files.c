@@ -144,6 +144,8 @@ static const struct {
     {"tiny-llama", "'rope_scaling':'NTK'", UNSUPPORTED, "rope_scaling"},
     {"tiny-llama", "'partial_rotary_factor':0.5", UNSUPPORTED, "partial_rotary_factor"},
     {"tiny-llama", "'sliding_window':4", UNSUPPORTED, "sliding_window"},
+    {"tiny-rope-yarn-tuned", "'sliding_window':64, 'max_position_embeddings':64", UNSUPPORTED,
+     "sliding_window"},
     {"tiny-llama", "'hidden_size':'48'", FORMAT, "hidden_size is not a number"},
     {"tiny-llama", "'hidden_size':48.5", FORMAT, "hidden_size is not a whole"},
     {"tiny-llama", "'num_attention_heads':0", FORMAT, "num_attention_heads is 0"},

@@ -80,7 +80,8 @@ static omni_status import(const omni_options *options)
         .weights_create = create, .weights_write = record, .weights_destroy = destroy};
     om_device device = {&backend, "recorder", {.threads = 3}, NULL};
     void *weights;
-    return om_import(&plan, &model, &device, options, &weights, &test_error);
+    atomic_bool stop = false;
+    return om_import(&plan, &model, &device, options, &stop, &weights, &test_error);
 }
 
 START_TEST(every_row_arrives_once)
