@@ -3,3 +3,5 @@ core_sources += files(
   'split.c', 'steps.c', 'stream.c', 'tokenizer.c', 'unicode.c', 'utf8.c', 'vocab.c',
   'hf/components.c', 'hf/config.c', 'hf/model.c', 'hf/scan.c',
 )
+core_sources += files('chat.c')
+subdir('jinja')
