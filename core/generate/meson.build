@@ -1,2 +1,1 @@
-# These link once omni_tokenizer_chat exists:
-# core_sources += files('event.c', 'generator.c', 'prompt.c', 'request.c', 'scheduler.c')
+core_sources += files('event.c', 'generator.c', 'prompt.c', 'request.c', 'scheduler.c')

@@ -1,7 +1,7 @@
 suites += {
   'sampler': {'sources': files('sampler.c')},
-  # 'requests': {'sources': files('harness.c', 'requests.c')},
-  # 'scheduling': {'sources': files('harness.c', 'scheduling.c')},
+  'requests': {'sources': files('harness.c', 'requests.c')},
+  'scheduling': {'sources': files('harness.c', 'scheduling.c')},
 }
 
 benchmark('sampler', executable('bench-sampler', 'bench-sampler.c', dependencies: core_dep))
