@@ -14,7 +14,7 @@ typedef struct {
     int64_t stop, prompt_tokens, prompt_events, reused;
 } answer;
 
-/* On the reference backend. The generator is the only holder of its model and runtime. */
+/* On `reference` unless the options name a backend. Only the generator holds the model. */
 omni_generator *open_generator(const char *path, const char *options);
 int64_t submit(omni_generator *generator, const int32_t *tokens, size_t count, const char *options);
 const omni_event *pull(omni_generator *generator);

@@ -28,9 +28,9 @@ static omni_status start(omni_generator *generator, const job *work, int64_t *id
 }
 
 /* Prompts of mixed length, half of which begin as the one before, and their answers when alone. */
-static void make_jobs(size_t count, uint64_t state)
+static void make_jobs(const char *backend, size_t count, uint64_t state)
 {
-    omni_generator *generator = open_dense("shortcuts=0");
+    omni_generator *generator = open_dense(test_format("backend=%s shortcuts=0", backend));
     for (size_t i = 0; i < count; i++) {
         job *work = &jobs[i];
         work->count = 1 + test_random(&state) % LONGEST_PROMPT;
@@ -58,9 +58,10 @@ START_TEST(crowded_requests_give_what_they_give_alone)
 {
     static const char *const caches[] = {"cache_tokens=256 chunk=16", "cache_tokens=160 chunk=2",
                                          "cache_tokens=224 shortcuts=0"};
-    uint64_t state = 100 + _i;
-    make_jobs(JOBS, _i);
-    omni_generator *generator = open_dense(caches[_i]);
+    uint64_t state = 100 + _i % 3;
+    const char *backend = _i < 3 ? "reference" : "cpu";
+    make_jobs(backend, JOBS, _i % 3);
+    omni_generator *generator = open_dense(test_format("backend=%s %s", backend, caches[_i % 3]));
     size_t started = 0, recomputed = 0, cancelled = 0;
     bool asked[JOBS + 1] = {0};
     for (const omni_event *event; (event = pull(generator)) || started < JOBS;) {
@@ -154,7 +155,7 @@ static void *submit_some(void *unused)
 START_TEST(other_threads_submit_and_cancel)
 {
     const size_t count = (size_t)THREADS * EACH;
-    make_jobs(count, 7);
+    make_jobs("reference", count, 7);
     common = open_dense("cache_tokens=256 chunk=32");
     pthread_t threads[THREADS];
     for (int i = 0; i < THREADS; i++)
@@ -200,7 +201,7 @@ END_TEST
 
 START_TEST(one_requests_failure_leaves_the_others)
 {
-    make_jobs(1, 3);
+    make_jobs("reference", 1, 3);
     omni_generator *generator = open_dense("");
     const char *biases = "logit_bias=";
     for (int id = 0; id < VOCABULARY; id++)
@@ -295,7 +296,7 @@ END_TEST
 
 void add_tests(TCase *tests)
 {
-    tcase_add_loop_test(tests, crowded_requests_give_what_they_give_alone, 0, 3);
+    tcase_add_loop_test(tests, crowded_requests_give_what_they_give_alone, 0, 6);
     tcase_add_test(tests, a_long_prompt_does_not_hold_up_a_running_request);
     tcase_add_test(tests, a_reused_prefix_equals_a_cold_run);
     tcase_add_test(tests, other_threads_submit_and_cancel);
