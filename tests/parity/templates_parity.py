@@ -155,7 +155,7 @@ def reference_chat(reference, template, request):
 def attempt(function, *arguments):
     try:
         return function(*arguments), None
-    except Exception as error:  # a template can raise anything
+    except Exception as error:  # noqa: BLE001 (a template can raise anything)
         return None, repr(error)
 
 

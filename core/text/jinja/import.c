@@ -66,7 +66,7 @@ value jinja_from_json(jinja *j, const char *text, size_t length, bool required)
     omni_status status = om_json_parse(text, length, &j->json, &error);
     if (status) {
         char reason[128] = "";
-        strncat(reason, omni_error_message(error), sizeof reason - 1);
+        memccpy(reason, omni_error_message(error), 0, sizeof reason - 1);
         omni_error_release(error);
         if (status != OMNI_ERROR_FORMAT || required)
             jinja_raise(j, status == OMNI_ERROR_FORMAT ? OMNI_ERROR_ARGUMENT : status, "messages: %s",

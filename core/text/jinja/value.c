@@ -265,7 +265,7 @@ static void grow(jinja *j, dict *d)
 {
     d->capacity = d->capacity ? 2 * d->capacity : 2;
     value *pairs = jinja_alloc(j, 2 * d->capacity, sizeof *pairs);
-    if (d->count)
+    if (d->pairs)
         memcpy(pairs, d->pairs, 2 * d->count * sizeof *pairs);
     d->pairs = pairs;
     if (d->capacity <= SMALL_DICT)
@@ -280,7 +280,7 @@ void jinja_set(jinja *j, dict *d, value key, value item)
     jinja_need_hashable(j, key);
     value *found = find(j, d, key);
     if (!found) {
-        if (d->count == d->capacity)
+        if (!d->pairs || d->count == d->capacity)
             grow(j, d);
         if (d->slots)
             *probe(j, d, key) = d->count + 1;
