@@ -35,7 +35,7 @@ install_headers('include/omni/omni.h', 'include/omni/plugin.h', subdir: 'omni')
 subdir('backends')
 subdir('plugins')
 # The library finds its plugins in omni/ beside itself, in the build tree as in an installed prefix.
-custom_target(
+plugin_folder = custom_target(
   'plugin-folder',
   output: 'omni',
   command: ['ln', '-sfn', 'plugins', '@OUTPUT@'],

@@ -1,0 +1,34 @@
+json_c = dependency('json-c')
+options_page = executable('options-page', 'options_page.c', dependencies: [omni_dep, json_c])
+run_target(
+  'update-options-page',
+  command: ['sh', '-c', '"$0" >"$1"', options_page, meson.project_source_root() / 'docs/options.md'],
+)
+
+omni_command = disabler()
+command_deps = [
+  # From 7.83, libcurl also withholds credentials from a redirect to another port or scheme.
+  dependency('libcurl', version: '>=7.85', required: get_option('tools')),
+  dependency('libcrypto', required: get_option('tools')),
+  dependency('libedit', required: get_option('tools')),
+]
+foreach dep : command_deps
+  if not dep.found()
+    subdir_done()
+  endif
+endforeach
+
+omni_command = executable(
+  'omni',
+  files(
+    'answer.c', 'args.c', 'main.c', 'model.c', 'report.c', 'util.c',
+    'commands/backends.c', 'commands/bench.c', 'commands/chat.c', 'commands/eval.c',
+    'commands/info.c', 'commands/pull.c', 'commands/run.c', 'commands/tokenize.c',
+    'hub/blob.c', 'hub/cache.c', 'hub/http.c', 'hub/hub.c',
+  ),
+  dependencies: [omni_dep, json_c, libm, command_deps],
+  install: true,
+  # Lets a prefix that the dynamic linker does not know work too.
+  install_rpath: get_option('prefix') == '/usr' ? '' : get_option('prefix') / get_option('libdir'),
+)
+alias_target('command', omni_command, plugin_folder, plugins)

@@ -1,0 +1,103 @@
+#include "answer.h"
+
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+
+json_object *messages_start(const args *line)
+{
+    json_object *messages = must(json_object_new_array());
+    const char *system = args_text(line, "system");
+    if (system)
+        messages_add(messages, "system", system, strlen(system));
+    return messages;
+}
+
+void messages_add(json_object *messages, const char *role, const char *text, size_t length)
+{
+    if (length > INT_MAX)
+        die("the message is longer than 2 GB");
+    json_object *message = must(json_object_new_object());
+    json_object_object_add(message, "role", must(json_object_new_string(role)));
+    json_object_object_add(message, "content", must(json_object_new_string_len(text, (int)length)));
+    json_object_array_add(messages, message);
+}
+
+omni_status messages_submit(json_object *messages, const omni_tokenizer *tokenizer,
+                            omni_generator *generator, const omni_options *options, int64_t *request,
+                            omni_error **error)
+{
+    size_t length;
+    const char *json = json_object_to_json_string_length(messages, JSON_C_TO_STRING_PLAIN, &length);
+    omni_buffer *tokens = NULL;
+    omni_status status = omni_tokenizer_chat(tokenizer, json, length, options, &tokens, NULL, error);
+    if (!status)
+        status = omni_generator_submit(generator, omni_buffer_data(tokens),
+                                       omni_buffer_length(tokens), options, request, error);
+    omni_buffer_release(tokens);
+    return status;
+}
+
+answer answer_stream(omni_generator *generator, int64_t request,
+                     const volatile sig_atomic_t *interrupt)
+{
+    answer result = {0};
+    FILE *copy = must(open_memstream(&result.text, &result.length));
+    const double started = seconds_now();
+    const omni_event *event;
+    do {
+        if (interrupt && *interrupt)
+            omni_generator_cancel(generator, request);
+        CHECK(omni_generator_next(generator, &event, &error));
+        result.prompt_tokens = omni_event_get(event, OMNI_FIELD_PROMPT_TOKENS);
+        result.generated_tokens = omni_event_get(event, OMNI_FIELD_GENERATED_TOKENS);
+        if (omni_event_get(event, OMNI_FIELD_KIND) == OMNI_EVENT_PROMPT) {
+            progress("reading the prompt", (uint64_t)omni_event_get(event, OMNI_FIELD_PROMPT_DONE),
+                     (uint64_t)result.prompt_tokens);
+            continue;
+        }
+        /* The step that ends the prompt also gives the first token. */
+        if (!result.prompt_seconds)
+            result.prompt_seconds = seconds_now() - started;
+        progress_clear();
+        size_t length;
+        const char *text = omni_event_text(event, &length);
+        fwrite(text, 1, length, copy);
+        fwrite(text, 1, length, stdout);
+        flush_results();
+    } while (omni_event_get(event, OMNI_FIELD_KIND) != OMNI_EVENT_END);
+
+    result.generate_seconds = seconds_now() - started - result.prompt_seconds;
+    result.stop = omni_event_get(event, OMNI_FIELD_STOP);
+    result.reused_tokens = omni_event_get(event, OMNI_FIELD_PROMPT_REUSED);
+    if (fclose(copy))
+        die_errno("keeping the answer");
+    return result;
+}
+
+void answer_report_stop(const answer *result)
+{
+    if (result->stop == OMNI_STOP_LENGTH)
+        note("stopped at the limit of %" PRId64 " tokens; -n sets another", result->generated_tokens);
+    else if (result->stop == OMNI_STOP_CONTEXT)
+        note("stopped: the context is full at %" PRId64 " tokens",
+             result->prompt_tokens + result->generated_tokens);
+    else if (result->stop == OMNI_STOP_CANCELLED)
+        note("interrupted");
+}
+
+void answer_report_speed(const answer *result)
+{
+    fprintf(stderr, "prompt: %" PRId64 " tokens", result->prompt_tokens);
+    if (result->reused_tokens)
+        fprintf(stderr, " (%" PRId64 " reused)", result->reused_tokens);
+    if (result->generated_tokens)
+        fprintf(stderr, ", %.1f tokens/s",
+                (double)(result->prompt_tokens - result->reused_tokens) / result->prompt_seconds);
+    fprintf(stderr, "; answer: %" PRId64 " tokens", result->generated_tokens);
+    if (result->generated_tokens > 1)
+        fprintf(stderr, ", %.1f tokens/s",
+                (double)(result->generated_tokens - 1) / result->generate_seconds);
+    fputc('\n', stderr);
+}

@@ -1,0 +1,32 @@
+/* What run and chat share: messages in, and a streamed answer out. */
+#ifndef TOOLS_ANSWER_H
+#define TOOLS_ANSWER_H
+
+#include "args.h"
+
+#include <signal.h>
+
+typedef struct answer {
+    char *text; /* the caller frees it */
+    size_t length;
+    int64_t stop; /* OMNI_STOP_* */
+    int64_t prompt_tokens, reused_tokens, generated_tokens;
+    double prompt_seconds, generate_seconds;
+} answer;
+
+/* A JSON array that holds the --system message, if there is one. */
+json_object *messages_start(const args *line);
+void messages_add(json_object *messages, const char *role, const char *text, size_t length);
+omni_status messages_submit(json_object *messages, const omni_tokenizer *tokenizer,
+                            omni_generator *generator, const omni_options *options, int64_t *request,
+                            omni_error **error);
+
+/* Streams the generator's one request to stdout. It is cancelled once `interrupt`, which may be NULL,
+ * is set. */
+answer answer_stream(omni_generator *generator, int64_t request,
+                     const volatile sig_atomic_t *interrupt);
+/* Says why the answer ended, unless it came to its natural end. */
+void answer_report_stop(const answer *result);
+void answer_report_speed(const answer *result);
+
+#endif

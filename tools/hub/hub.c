@@ -1,0 +1,276 @@
+/* Which files a model needs, and the two places to find them: the cache and the hub. */
+#include "hub/hub.h"
+
+#include "hub/blob.h"
+#include "report.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* ---- The files of a model ---- */
+
+typedef struct source source;
+struct source {
+    const char *name;
+    const hub_cache *cache;
+    char *commit;
+    /* Gives a path to the file's contents, or NULL if there is no such file. */
+    char *(*find)(source *from, const char *file);
+
+    bool unsure, lacking; /* of the cache: a file might be missing, or is */
+    http_client client;   /* of the hub */
+    json_object *etags;   /* of the hub: each file asked for, with its ETag or null */
+    char *outage;         /* of the hub: why it gave no usable answer */
+};
+
+static bool has(source *from, const char *file)
+{
+    OWNED char *path = from->find(from, file);
+    return path;
+}
+
+/* Each function that walks the files gives NULL, or what the model cannot do without. */
+
+static char *walk_shards(source *from, const char *index_path)
+{
+    json_object *index = json_object_from_file(index_path), *seen = must(json_object_new_object());
+    json_object *map = json_object_object_get(index, "weight_map");
+    if (!json_object_is_type(map, json_type_object) || !json_object_object_length(map))
+        die("%s: model.safetensors.index.json is damaged or has no weight_map", from->name);
+    char *lack = NULL;
+    json_object_object_foreach (map, tensor, value) {
+        (void)tensor;
+        const char *shard = json_object_get_string(value);
+        if (!json_object_is_type(value, json_type_string) || !cache_is_file_name(shard))
+            die("%s: model.safetensors.index.json names %s, which is no file inside the model",
+                from->name, json_object_to_json_string_ext(value, JSON_C_TO_STRING_NOSLASHESCAPE));
+        if (!lack && !json_object_object_get_ex(seen, shard, NULL) && !has(from, shard))
+            lack = format("%s", shard);
+        json_object_object_add(seen, shard, NULL);
+    }
+    json_object_put(seen);
+    json_object_put(index);
+    return lack;
+}
+
+static char *walk_weights(source *from)
+{
+    /* A cache with every shard is whole, whatever it knows of the single file. */
+    bool unsure = from->unsure;
+    if (has(from, "model.safetensors"))
+        return NULL;
+    from->unsure = unsure;
+    OWNED char *index = from->find(from, "model.safetensors.index.json");
+    return index ? walk_shards(from, index) : format("safetensors weights");
+}
+
+static char *walk(source *from, hub_part part)
+{
+    static const char *const optional[] = {"generation_config.json", "tokenizer_config.json",
+                                           "special_tokens_map.json", "chat_template.jinja"};
+    if (!has(from, "config.json") && part == HUB_MODEL)
+        return format("config.json");
+    bool unsure = from->unsure;
+    if (!has(from, "tokenizer.json")) {
+        if (part == HUB_TOKENIZER)
+            return format("tokenizer.json");
+        from->lacking |= from->unsure != unsure; /* nearly every model has one */
+    }
+    for (size_t i = 0; i < sizeof optional / sizeof *optional; i++)
+        has(from, optional[i]);
+    return part == HUB_MODEL ? walk_weights(from) : NULL;
+}
+
+/* ---- The cache ---- */
+
+static char *find_cached(source *from, const char *file)
+{
+    cache_state state = cache_look_up(from->cache, from->commit, file);
+    from->unsure |= state == CACHE_UNKNOWN;
+    from->lacking |= state == CACHE_MISSING;
+    OWNED char *folder = cache_snapshot(from->cache, from->commit);
+    return state == CACHE_PRESENT ? format("%s/%s", folder, file) : NULL;
+}
+
+/* The snapshot in use if it holds all that is essential. Another client may have left it `unsure`
+ * whether the commit has an optional file. */
+static char *from_cache(const char *name, const hub_cache *cache, hub_part part, bool *unsure)
+{
+    OWNED char *commit = cache_commit(cache);
+    if (!commit)
+        return NULL;
+    source from = {.name = name, .cache = cache, .commit = commit, .find = find_cached};
+    OWNED char *lack = walk(&from, part);
+    *unsure = from.unsure;
+    return lack || from.lacking ? NULL : cache_snapshot(cache, commit);
+}
+
+/* ---- The hub ---- */
+
+static char *explain(const source *from, const http_file *remote)
+{
+    const char *token = from->client.has_token ? "the token in use does not open it"
+                                               : "HF_TOKEN must hold a token that opens it";
+    if (strcmp(remote->error_code, "GatedRepo") == 0)
+        return format("the model is gated: accept its terms at %s/%s; %s", from->client.endpoint,
+                      from->name, token);
+    /* So that private names stay secret, the hub answers 401 for a model that does not exist. */
+    if (remote->status == 401 || remote->status == 404)
+        return format("no such folder here, and no such model on the hub (HTTP %ld); if it is "
+                      "private or gated, %s",
+                      remote->status, token);
+    if (remote->status == 403)
+        return format("the hub refuses access (HTTP 403); if the model is gated, %s", token);
+    return format("cannot get it from %s: %s", from->client.endpoint, from->client.problem);
+}
+
+static char *find_remote(source *from, const char *file)
+{
+    if (from->outage)
+        return NULL;
+    OWNED char *asked =
+        http_url(&from->client, from->name, from->commit ? from->commit : "main", file);
+    http_file remote = http_describe(&from->client, asked);
+    bool absent =
+        remote.status == 404 && (!*remote.error_code || has_word("EntryNotFound", remote.error_code));
+    if (!absent && remote.status != 200) {
+        from->outage = explain(from, &remote);
+        return NULL;
+    }
+    /* The first answer pins the commit, so that a push meanwhile cannot mix two versions. */
+    if (!from->commit && cache_is_id(remote.commit))
+        from->commit = format("%s", remote.commit);
+    if (absent) {
+        json_object_object_add(from->etags, file, NULL);
+        return NULL;
+    }
+    if (!from->commit || !cache_is_id(remote.etag)) {
+        from->outage = format("%s gave no valid %s for %s", from->client.endpoint,
+                              from->commit ? "ETag" : "X-Repo-Commit", file);
+        return NULL;
+    }
+
+    /* Where links are not possible, other clients keep the file in the snapshot and no blob. */
+    OWNED char *folder = cache_snapshot(from->cache, from->commit);
+    OWNED char *kept = format("%s/%s", folder, file);
+    struct stat info;
+    if (lstat(kept, &info) == 0 && S_ISREG(info.st_mode) && info.st_size == remote.size)
+        return format("%s", kept);
+
+    OWNED char *url = http_url(&from->client, from->name, from->commit, file);
+    blob_download(&from->client, from->cache, url, file, &remote);
+    json_object_object_add(from->etags, file, must(json_object_new_string(remote.etag)));
+    return cache_blob(from->cache, remote.etag);
+}
+
+/* Runs once every blob is there. The files that make a folder look like a model go in last. */
+static void publish(const source *from)
+{
+    static const char last[] = "config.json tokenizer.json";
+    for (int pass = 0; pass < 2; pass++) {
+        json_object_object_foreach (from->etags, file, etag) {
+            if (has_word(last, file) == pass)
+                cache_record(from->cache, from->commit, file, json_object_get_string(etag));
+        }
+    }
+    cache_set_commit(from->cache, from->commit);
+}
+
+/* The snapshot of the newest commit, or NULL and the reason. With `top_up`, the snapshot in use is
+ * completed instead, and as it is usable already, a silent network is soon given up on. */
+static char *from_hub(const char *name, const hub_cache *cache, hub_part part, bool top_up,
+                      char **reason)
+{
+    source from = {
+        .name = name, .cache = cache, .find = find_remote, .etags = must(json_object_new_object())};
+    from.commit = top_up ? cache_commit(cache) : NULL;
+    http_open(&from.client, top_up ? 2 : 15);
+    OWNED char *lack = walk(&from, part);
+    if (lack && !from.outage)
+        from.outage = from.commit ? format("the model on the hub has no %s", lack)
+                                  : explain(&from, &(http_file){.status = 404});
+    char *folder = NULL;
+    if (!from.outage) {
+        publish(&from);
+        folder = cache_snapshot(cache, from.commit);
+    }
+    *reason = from.outage;
+    http_close(&from.client);
+    json_object_put(from.etags);
+    free(from.commit);
+    return folder;
+}
+
+/* ---- Choosing between them ---- */
+
+static bool is_offline(void)
+{
+    OWNED char *value = format("%s", setting("HF_HUB_OFFLINE") ? setting("HF_HUB_OFFLINE") : "");
+    for (char *at = value; *at; at++)
+        *at = (char)tolower((unsigned char)*at);
+    return has_word("1 on yes true", value);
+}
+
+static char *obtain(const char *name, hub_part part, bool update)
+{
+    hub_cache cache = cache_open(name);
+    bool unsure = false, offline = is_offline();
+    char *folder = update && !offline ? NULL : from_cache(name, &cache, part, &unsure);
+    if (!folder && offline)
+        die("%s: no such folder here, the cache lacks all or part of that model, and HF_HUB_OFFLINE "
+            "forbids a download",
+            name);
+    /* A cache that cannot be written to is used as it is. */
+    if (!offline && (!folder || (unsure && access(cache.folder, W_OK) == 0))) {
+        OWNED char *reason = NULL;
+        char *fresh = from_hub(name, &cache, part, folder != NULL, &reason);
+        if (!fresh && !folder)
+            die("%s: %s", name, reason);
+        if (fresh) {
+            free(folder);
+            folder = fresh;
+        } else {
+            note("using the cached files of %s as they are: %s", name, reason);
+        }
+    }
+    cache_close(&cache);
+    return folder;
+}
+
+char *hub_get(const char *name, hub_part part)
+{
+    return obtain(name, part, false);
+}
+
+char *hub_update(const char *name)
+{
+    return obtain(name, HUB_MODEL, true);
+}
+
+/* The end of an owner or a name, or NULL. */
+static const char *skip_name_part(const char *text)
+{
+    enum { MAX_LENGTH = 96 };
+    const char *end = text;
+    while (isalnum((unsigned char)*end) || (*end && strchr("-_.", *end)))
+        end++;
+    return end == text || end - text > MAX_LENGTH || strchr("-.", *text) ? NULL : end;
+}
+
+bool hub_is_name(const char *name)
+{
+    const char *slash = skip_name_part(name);
+    const char *end = slash && *slash == '/' ? skip_name_part(slash + 1) : NULL;
+    return end && !*end && !strstr(name, "--") && !strstr(name, "..");
+}
+
+bool hub_is_known(const char *name)
+{
+    hub_cache cache = cache_open(name);
+    bool known = access(cache.folder, F_OK) == 0;
+    cache_close(&cache);
+    return known;
+}

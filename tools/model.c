@@ -1,0 +1,61 @@
+#include "model.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/stat.h>
+
+/* Whether a name of the form owner/name is more likely a path with a typing mistake in it. */
+static bool looks_local(const char *name)
+{
+    OWNED char *owner = must(strndup(name, strcspn(name, "/")));
+    const char *extension = strrchr(name, '.');
+    struct stat info;
+    return (stat(owner, &info) == 0 && S_ISDIR(info.st_mode)) ||
+           (extension && has_word(".gguf .safetensors .pth .bin .json", extension));
+}
+
+char *model_path(const args *line, hub_part part)
+{
+    const char *name = line->model;
+    struct stat info;
+    if (stat(name, &info) == 0)
+        return format("%s", name);
+    if (errno != ENOENT && errno != ENOTDIR)
+        die_errno(name);
+    if (!hub_is_name(name))
+        die("%s: no such file or folder%s", name,
+            strchr(name, '/') ? "" : "; a model on the hub is named owner/name");
+    if (looks_local(name) && !hub_is_known(name))
+        die("%s: no such file or folder; for a model on the hub, run 'omni pull %s' first", name,
+            name);
+    return hub_get(name, part);
+}
+
+omni_model *model_load(const args *line)
+{
+    omni_runtime *runtime;
+    omni_model *model;
+    OWNED char *path = model_path(line, HUB_MODEL);
+    CHECK(omni_runtime_create(line->options, &runtime, &error));
+    progress_attach(line->options, "loading");
+    CHECK(omni_model_load(runtime, path, line->options, &model, &error));
+    progress_attach(line->options, NULL);
+    omni_runtime_release(runtime);
+    return model;
+}
+
+json_object *model_description(const omni_model *model)
+{
+    omni_buffer *text;
+    CHECK(omni_model_describe(model, &text, &error));
+    return take_json(text);
+}
+
+const omni_tokenizer *model_tokenizer(const args *line, const omni_model *model)
+{
+    const omni_tokenizer *tokenizer = omni_model_tokenizer(model);
+    if (!tokenizer)
+        die("%s has no tokenizer, so it takes token ids only, as in 'omni eval --tokens'",
+            line->model);
+    return tokenizer;
+}

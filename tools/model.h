@@ -1,0 +1,14 @@
+/* From the MODEL on the command line to a path, or to a loaded model. */
+#ifndef TOOLS_MODEL_H
+#define TOOLS_MODEL_H
+
+#include "args.h"
+#include "hub/hub.h"
+
+/* A local path, for the caller to free. A hub name is downloaded unless it is in the cache. */
+char *model_path(const args *line, hub_part part);
+omni_model *model_load(const args *line);
+json_object *model_description(const omni_model *model);
+const omni_tokenizer *model_tokenizer(const args *line, const omni_model *model);
+
+#endif

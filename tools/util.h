@@ -1,0 +1,35 @@
+/* Small helpers. Each ends the program when it fails, unless its comment says otherwise. */
+#ifndef TOOLS_UTIL_H
+#define TOOLS_UTIL_H
+
+#include <json.h>
+#include <omni/omni.h>
+#include <stdbool.h>
+
+#define PRINTF(n) __attribute__((format(printf, n, (n) + 1)))
+
+/* Frees a pointer when it goes out of scope. */
+#define OWNED __attribute__((cleanup(free_owned)))
+void free_owned(void *pointer);
+
+/* Gives back the result of an allocation that succeeded. */
+void *must(void *memory) __attribute__((returns_nonnull));
+char *format(const char *pattern, ...) PRINTF(1) __attribute__((returns_nonnull));
+/* The exact bytes of a file, or of stdin for "-", followed by a NUL. */
+char *read_file(const char *path, size_t *length);
+/* Whether `word` is among the words that spaces separate in `list`. */
+bool has_word(const char *list, const char *word);
+bool ends_with(const char *text, const char *end);
+/* A variable of the environment, or NULL if it is unset or empty. */
+const char *setting(const char *name);
+double seconds_now(void);
+
+/* Parses JSON from the library, and releases the buffer. */
+json_object *take_json(omni_buffer *text);
+/* A member as text, or NULL. */
+const char *member_text(json_object *object, const char *name);
+void print_json(json_object *value);
+/* As JSON, or as a line for each member that is not null. */
+void print_object(json_object *object, bool as_json);
+
+#endif
