@@ -16,11 +16,10 @@ static void on_interrupt(int number)
     interrupted = 1;
 }
 
-/* With SA_RESTART the writes of an answer survive Ctrl-C; without it, a wait for input ends. */
-static void catch_interrupt(int flags)
+static void catch_interrupt(void)
 {
     interrupted = 0;
-    sigaction(SIGINT, &(struct sigaction){.sa_handler = on_interrupt, .sa_flags = flags}, NULL);
+    sigaction(SIGINT, &(struct sigaction){.sa_handler = on_interrupt, .sa_flags = SA_RESTART}, NULL);
 }
 
 /* ---- Input ---- */
@@ -28,7 +27,7 @@ static void catch_interrupt(int flags)
 typedef struct {
     EditLine *editor; /* NULL unless a person is typing */
     History *history;
-    bool continued;
+    bool continued, discarded;
 } input;
 
 static char *prompt_text(EditLine *editor)
@@ -36,6 +35,15 @@ static char *prompt_text(EditLine *editor)
     input *in;
     el_get(editor, EL_CLIENTDATA, &in);
     return in->continued ? ". " : "> ";
+}
+
+static unsigned char discard_line(EditLine *editor, int key)
+{
+    (void)key;
+    input *in;
+    el_get(editor, EL_CLIENTDATA, &in);
+    in->discarded = true;
+    return CC_EOF;
 }
 
 static void input_open(input *in)
@@ -53,6 +61,11 @@ static void input_open(input *in)
     el_set(in->editor, EL_EDITOR, "emacs");
     el_set(in->editor, EL_SIGNAL, 1);
     el_set(in->editor, EL_HIST, history, in->history);
+    /* While a line is edited, Ctrl-C is a key: libedit would miss a signal between two reads. */
+    el_set(in->editor, EL_SETTY, "-d", "-intr", NULL);
+    el_set(in->editor, EL_ADDFN, "discard-line", "Discard the line", discard_line);
+    el_set(in->editor, EL_BIND, "^C", "discard-line", NULL);
+    catch_interrupt();
     el_source(in->editor, NULL);
     note("Ctrl-C stops an answer, /clear starts over, and Ctrl-D or /exit leaves.\n"
          "End a line with \\ to go on in the next.");
@@ -69,12 +82,12 @@ static void input_close(input *in)
 /* The next message, which is empty if Ctrl-C discarded it, or NULL at the end. */
 static char *read_typed(input *in)
 {
-    catch_interrupt(0);
+    in->discarded = false;
     int count;
     const char *typed = el_gets(in->editor, &count);
     if (!typed) {
         fputc('\n', stderr);
-        return interrupted ? format("%s", "") : NULL;
+        return in->discarded ? format("%s", "") : NULL;
     }
     char *text = must(strndup(typed, strlen(typed) - ends_with(typed, "\n")));
     if (*text)
@@ -86,8 +99,8 @@ static char *read_typed(input *in)
     in->continued = true;
     OWNED char *rest = read_typed(in);
     in->continued = false;
-    return rest && !interrupted ? format("%.*s\n%s", (int)strlen(first) - 1, first, rest)
-                                : format("%s", "");
+    return rest && !in->discarded ? format("%.*s\n%s", (int)strlen(first) - 1, first, rest)
+                                  : format("%s", "");
 }
 
 static char *read_message(input *in, size_t *length)
@@ -131,7 +144,7 @@ static void forget_last(json_object *messages)
 /* False if the message was refused, which leaves the conversation as it was. */
 static bool take_turn(conversation *talk, const char *text, size_t length)
 {
-    catch_interrupt(SA_RESTART);
+    catch_interrupt();
     messages_add(talk->messages, "user", text, length);
     int64_t request;
     omni_error *error = NULL;
