@@ -30,6 +30,20 @@ static inline uint32_t op_rows(const omni_op *op, const omni_step *step)
     return op->outputs_only ? step->output_count : step->rows;
 }
 
+/* Where a TAP op writes, or NULL. */
+static inline float *op_tap(const omni_op *op, const omni_step *step)
+{
+    return step->taps ? step->taps[op->tap] : NULL;
+}
+
+/* Whether the step has no rows for an op, or no use for its result. */
+static inline bool op_skipped(const omni_op *op, const omni_step *step)
+{
+    bool taps = op->kind == OMNI_OP_TAP || op->kind == OMNI_OP_TAP_ATTENTION;
+    return !op_rows(op, step) ||
+           (taps ? !op_tap(op, step) : op->out == OMNI_VALUE_LOGITS && !step->logits);
+}
+
 /* The step's row behind an op's row. */
 static inline uint32_t step_row(const omni_op *op, const omni_step *step, uint32_t row)
 {

@@ -169,9 +169,7 @@ cpu_job cpu_job_for(const cpu_program *program, const omni_op *op)
 /* Returns how many ops it ran. */
 static uint32_t run_from(const cpu_program *program, const omni_op *op)
 {
-    const omni_step *step = program->step;
-    if (!op_rows(op, step) || (op->out == OMNI_VALUE_LOGITS && !step->logits) ||
-        (op->kind == OMNI_OP_TAP && (!step->hidden || op->tap != step->tap)))
+    if (op_skipped(op, program->step))
         return 1;
     if (is_product(op))
         return cpu_run_products(program, op);

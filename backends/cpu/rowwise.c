@@ -36,7 +36,7 @@ static void rowwise_task(const void *context, uint32_t task, uint32_t worker)
     size_t width = job->op->width;
     for (uint32_t row = task * ROW_UNIT; row < MIN(job->out.rows, (task + 1) * ROW_UNIT); row++) {
         if (job->op->kind == OMNI_OP_TAP)
-            memcpy(program->step->hidden + row * width, plain_row(&job->in, row),
+            memcpy(op_tap(job->op, program->step) + row * width, plain_row(&job->in, row),
                    width * sizeof(float));
         else
             program->device->tier->emit(&job->out, row, 0, job->out.steps,

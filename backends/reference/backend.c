@@ -63,15 +63,23 @@ static int32_t weights_write(void *handle, uint32_t index, const omni_weight_chu
     return OMNI_PLUGIN_OK;
 }
 
-size_t ref_page_floats(const omni_pool_desc *pool, uint32_t group)
+static size_t page_floats(const omni_pool_desc *pool, uint32_t group)
 {
     return (size_t)pool->groups[group].layers * 2 * OMNI_PAGE_TOKENS * pool->kv_heads *
            pool->head_size;
 }
 
+float *ref_slot(const ref_pool *pool, uint32_t group, uint32_t layer, size_t page, size_t which,
+                size_t slot)
+{
+    size_t row = ((size_t)layer * 2 + which) * OMNI_PAGE_TOKENS + slot;
+    return pool->data[group] + page * page_floats(pool->desc, group) +
+           row * pool->desc->kv_heads * pool->desc->head_size;
+}
+
 static size_t group_bytes(const omni_pool_desc *pool, uint32_t group)
 {
-    return ref_page_floats(pool, group) * pool->groups[group].pages * sizeof(float);
+    return page_floats(pool, group) * pool->groups[group].pages * sizeof(float);
 }
 
 static void pool_destroy(void *handle)
@@ -105,9 +113,20 @@ static int32_t pool_copy(void *handle, uint32_t group, uint32_t to_page, uint32_
 {
     (void)why;
     ref_pool *pool = handle;
-    size_t floats = ref_page_floats(pool->desc, group);
+    size_t floats = page_floats(pool->desc, group);
     memcpy(pool->data[group] + to_page * floats, pool->data[group] + from_page * floats,
            floats * sizeof(float));
+    return OMNI_PLUGIN_OK;
+}
+
+static int32_t pool_read(void *handle, uint32_t group, uint32_t layer, uint32_t page, uint32_t slots,
+                         float *keys, float *values, omni_message *why)
+{
+    (void)why;
+    const ref_pool *pool = handle;
+    size_t bytes = sizeof(float) * slots * pool->desc->kv_heads * pool->desc->head_size;
+    memcpy(keys, ref_slot(pool, group, layer, page, KEYS, 0), bytes);
+    memcpy(values, ref_slot(pool, group, layer, page, VALUES, 0), bytes);
     return OMNI_PLUGIN_OK;
 }
 
@@ -116,8 +135,9 @@ static void program_destroy(void *handle)
     ref_program *program = handle;
     for (uint32_t i = 0; i < program->desc->value_count; i++)
         program->host->free(program->values[i]);
-    program->host->free(program->head);
-    program->host->free(program->sums);
+    program->host->free(program->row);
+    program->host->free(program->sums[0]);
+    program->host->free(program->sums[1]);
     program->host->free(program);
 }
 
@@ -129,9 +149,13 @@ static int32_t program_create(void *device, const omni_program_desc *desc, void 
     if (!program)
         return no_memory(why, "the program");
     *program = (ref_program){.host = host, .desc = desc, .weights = weights, .pool = pool};
-    program->head = host->alloc(program->pool->desc->head_size, sizeof *program->head);
-    program->sums = host->alloc(program->pool->desc->head_size, sizeof *program->sums);
-    bool ok = program->head && program->sums;
+    size_t widest = program->pool->desc->head_size;
+    for (uint32_t i = 0; i < program->weights->count; i++)
+        widest = MAX(widest, program->weights->descs[i].rows);
+    program->row = host->alloc(widest, sizeof(float));
+    program->sums[0] = host->alloc(widest, sizeof(double));
+    program->sums[1] = host->alloc(widest, sizeof(double));
+    bool ok = program->row && program->sums[0] && program->sums[1];
     for (uint32_t i = 0; i < desc->value_count; i++) {
         program->values[i] = host->alloc(desc->max_rows, desc->value_widths[i] * sizeof(float));
         ok &= program->values[i] != NULL;
@@ -164,6 +188,7 @@ const omni_backend reference_backend = {
     .weights_destroy = weights_destroy,
     .pool_create = pool_create,
     .pool_copy = pool_copy,
+    .pool_read = pool_read,
     .pool_destroy = pool_destroy,
     .program_create = program_create,
     .program_run = program_run,

@@ -25,13 +25,16 @@ typedef struct ref_program {
     const omni_program_desc *desc;
     const ref_weights *weights;
     const ref_pool *pool;
-    float *head;  /* [head_size] */
-    double *sums; /* [head_size] */
+    float *row; /* this and each of `sums` holds a head, or the outputs of any matrix */
+    double *sums[2];
     float *values[];
 } ref_program;
 
 void ref_decode_chunk(const omni_weight_desc *desc, const omni_weight_chunk *chunk, float *out);
-size_t ref_page_floats(const omni_pool_desc *pool, uint32_t group);
+enum { KEYS, VALUES };
+/* The KEYS or VALUES of one slot of a page. */
+float *ref_slot(const ref_pool *pool, uint32_t group, uint32_t layer, size_t page, size_t which,
+                size_t slot);
 void ref_run_op(const ref_program *program, const omni_op *op, const omni_step *step);
 
 #endif

@@ -1,6 +1,7 @@
 #include "api/options.h"
 
 #include "base/json.h"
+#include "model/adapter.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -39,6 +40,7 @@ struct omni_options {
     omni_progress_fn progress;
     void *progress_user;
     om_log log;
+    omni_adapter *adapter;
 };
 
 /* ---- Parsing ---- */
@@ -253,8 +255,19 @@ void omni_options_set_log(omni_options *options, omni_log_fn log, void *user)
         options->log = (om_log){log, user};
 }
 
+void omni_options_set_adapter(omni_options *options, omni_adapter *adapter)
+{
+    if (!options)
+        return;
+    if (adapter)
+        om_retain(&adapter->refs);
+    omni_adapter_release(options->adapter);
+    options->adapter = adapter;
+}
+
 void omni_options_release(omni_options *options)
 {
+    omni_options_set_adapter(options, NULL);
     for (size_t i = 0; options && i < OM_OPT_COUNT; i++)
         om_bytes_free(&options->values[i].data);
     om_free(options);
@@ -333,6 +346,11 @@ omni_status om_progress(const omni_options *options, uint64_t done, uint64_t tot
     if (options && options->progress && options->progress(options->progress_user, done, total))
         return om_fail(error, OMNI_ERROR_CANCELLED, "cancelled");
     return OMNI_OK;
+}
+
+omni_adapter *om_option_adapter(const omni_options *options)
+{
+    return options ? options->adapter : NULL;
 }
 
 om_log om_option_log(const omni_options *options)

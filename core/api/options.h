@@ -28,6 +28,8 @@ const void *om_option_list(const omni_options *options, om_option id, size_t *co
 const omni_options *om_option_source(const omni_options *first, const omni_options *second,
                                      om_option id);
 
+omni_adapter *om_option_adapter(const omni_options *options);
+
 /* Reports progress. OMNI_ERROR_CANCELLED if the callback asks to stop. */
 omni_status om_progress(const omni_options *options, uint64_t done, uint64_t total,
                         omni_error **error);

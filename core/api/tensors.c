@@ -5,7 +5,7 @@
 
 typedef struct {
     const char *name;
-    int64_t shape[OM_MAX_RANK];
+    int64_t shape[OM_MAX_RESULT_RANK];
     size_t rank, count;
     float *data;
 } tensor;
@@ -25,7 +25,7 @@ omni_status om_tensors_add(omni_tensors *tensors, const char *name, const int64_
 {
     tensor made = {.name = name, .count = 1};
     bool overflow = false;
-    for (; made.rank < OM_MAX_RANK && shape[made.rank] >= 0; made.rank++) {
+    for (; made.rank < OM_MAX_RESULT_RANK && shape[made.rank] >= 0; made.rank++) {
         made.shape[made.rank] = shape[made.rank];
         overflow |= __builtin_mul_overflow(made.count, shape[made.rank], &made.count);
     }

@@ -31,8 +31,10 @@ static omni_status allocate(omni_cache *cache, omni_error **error)
     cache->positions = om_alloc(rows, sizeof *cache->positions);
     cache->output_rows = om_alloc(rows, sizeof *cache->output_rows);
     cache->ropes = om_alloc(rows * model->rope_count * model->rope_size, sizeof *cache->ropes);
-    bool ok = cache->parts && cache->segments && cache->tokens && cache->positions &&
-              cache->output_rows && cache->ropes;
+    cache->generated = om_alloc(rows, sizeof *cache->generated);
+    cache->taps = om_alloc(om_tap(model, OM_TAP_KINDS, 0), sizeof *cache->taps);
+    bool ok = cache->generated && cache->taps && cache->parts && cache->segments && cache->tokens &&
+              cache->positions && cache->output_rows && cache->ropes;
     omni_pool_desc *pool = &cache->graph.pool;
     for (uint32_t g = 0; g < pool->group_count; g++) {
         pool->groups[g].pages = cache->limits.capacity / OMNI_PAGE_TOKENS;
@@ -119,6 +121,8 @@ void omni_cache_release(omni_cache *cache)
     om_free(cache->tokens);
     om_free(cache->positions);
     om_free(cache->output_rows);
+    om_free(cache->generated);
+    om_free(cache->taps);
     om_free(cache->ropes);
     om_free(cache->logits);
     omni_model_release(cache->model);

@@ -14,12 +14,17 @@ typedef struct om_cache_limits {
 omni_status om_cache_limits_for(const om_description *model, const omni_options *options,
                                 om_cache_limits *limits, omni_error **error);
 
+/* As omni_session_create. `adapter` may be NULL. */
+omni_status om_session_create(omni_cache *cache, omni_adapter *adapter, omni_session **session,
+                              omni_error **error);
+
 /* One session's share of a batch. */
 typedef struct om_feed {
     omni_session *session;
     const int32_t *tokens;
     size_t count;
-    size_t length; /* where the whole prompt ends, if later feeds continue it; else 0 */
+    size_t length;  /* where the whole prompt ends, if later feeds continue it; else 0 */
+    bool generated; /* each token counts as appended alone, as one that is alone always does */
 } om_feed;
 
 /* As omni_cache_append. No logits are computed for a feed that later ones continue. */

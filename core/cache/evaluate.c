@@ -115,7 +115,7 @@ static omni_status evaluate_some(evaluation *e, size_t first, size_t *rows, omni
     size_t end = e->outputs[LOGITS] && !kept ? e->first_kept : e->feed.count;
     *rows = OM_MIN(end - first, cache->limits.chunk);
 
-    omni_step step = {.tap = model->layer_count};
+    omni_step step = {.taps = cache->taps};
     if (kept) {
         step.logits = e->outputs[LOGITS] + (first - e->first_kept) * model->vocab_size;
     } else if (scored) {
@@ -123,9 +123,10 @@ static omni_status evaluate_some(evaluation *e, size_t first, size_t *rows, omni
         OM_TRY(om_cache_logits(cache, *rows, error));
         step.logits = cache->logits;
     }
-    if (e->outputs[HIDDEN])
-        step.hidden = e->outputs[HIDDEN] + first * model->hidden_size;
-    cache->parts[0] = (om_part){e->feed.session, *rows, step.logits || step.hidden ? *rows : 0};
+    cache->taps[model->layer_count] =
+        e->outputs[HIDDEN] ? e->outputs[HIDDEN] + first * model->hidden_size : NULL;
+    cache->parts[0] =
+        (om_part){e->feed.session, *rows, step.logits || e->outputs[HIDDEN] ? *rows : 0};
     OM_TRY(om_cache_step(cache, 1, &step, error));
 
     for (size_t i = 0; step.logits && i < *rows; i++) {
@@ -170,7 +171,7 @@ omni_status omni_session_evaluate(omni_session *session, const int32_t *tokens, 
     OM_REQUIRE(results);
     OM_TRY(om_cache_enter(session->cache, error));
     session->count_before = session->count;
-    evaluation e = {.feed = {session, tokens, count, 0}};
+    evaluation e = {.feed = {session, tokens, count, 0, false}};
     omni_tensors *made = om_tensors_create();
     omni_status status = made ? evaluate(&e, options, made, error) : om_no_memory(error);
     if (status) {

@@ -4,6 +4,7 @@
 
 #include "cache/cache.h"
 #include "graph/forward.h"
+#include "model/adapter.h"
 #include "model/model.h"
 
 /* The pages of one layer group. Freed pages go out again before fresh ones, which have no memory yet.
@@ -37,7 +38,9 @@ struct omni_cache {
     om_part *parts;
     omni_segment *segments;
     int32_t *tokens, *positions;
+    uint8_t *generated;
     uint32_t *output_rows;
+    float **taps;
     float *ropes;
     float *logits;
     size_t logits_capacity;
@@ -47,10 +50,12 @@ struct omni_cache {
 typedef struct om_place {
     int32_t position;
     uint32_t length; /* effective: where the append that brought it ended */
+    bool generated;
 } om_place;
 
 struct omni_session {
     omni_cache *cache;
+    omni_adapter *adapter; /* or NULL */
     omni_session *next_released;
 
     size_t count, capacity;

@@ -1,4 +1,5 @@
 /* A session keeps its inputs, and its pages hold as much of their K and V as has been computed. */
+#include "api/options.h"
 #include "cache/internal.h"
 
 #include <string.h>
@@ -30,12 +31,11 @@ static size_t logits_size(const omni_session *session)
     return session->cache->model->description.vocab_size * sizeof(float);
 }
 
-omni_status omni_session_create(omni_cache *cache, const omni_options *options,
-                                omni_session **session, omni_error **error)
+omni_status om_session_create(omni_cache *cache, omni_adapter *adapter, omni_session **session,
+                              omni_error **error)
 {
-    (void)options;
-    OM_REQUIRE(cache);
-    OM_REQUIRE(session);
+    if (adapter && adapter->model != cache->model)
+        return om_fail(error, OMNI_ERROR_ARGUMENT, "the adapter was loaded for another model");
     omni_session *made = om_alloc(1, sizeof *made);
     if (!made)
         return om_no_memory(error);
@@ -46,8 +46,18 @@ omni_status omni_session_create(omni_cache *cache, const omni_options *options,
         return om_no_memory(error);
     }
     om_retain(&cache->refs);
+    if ((made->adapter = adapter))
+        om_retain(&adapter->refs);
     *session = made;
     return OMNI_OK;
+}
+
+omni_status omni_session_create(omni_cache *cache, const omni_options *options,
+                                omni_session **session, omni_error **error)
+{
+    OM_REQUIRE(cache);
+    OM_REQUIRE(session);
+    return om_session_create(cache, om_option_adapter(options), session, error);
 }
 
 omni_status om_session_push(const om_feed *feed, const int32_t *positions, const int32_t *mask,
@@ -78,10 +88,12 @@ omni_status om_session_push(const om_feed *feed, const int32_t *positions, const
     bool own = offset < session->capacity * sizeof(int32_t);
     OM_TRY(make_room(session, session->count + feed->count, error));
     const int32_t *tokens = own ? session->tokens + offset / sizeof(int32_t) : feed->tokens;
+    bool generated = feed->generated || (feed->count == 1 && !feed->length);
     for (size_t i = 0; i < feed->count; i++, session->count++) {
         size_t slot = session->count;
         session->tokens[slot] = tokens[i];
-        session->places[slot] = (om_place){positions ? positions[i] : (int32_t)slot, length};
+        session->places[slot] = (om_place){positions ? positions[i] : (int32_t)slot,
+                                           feed->generated ? slot + 1 : length, generated};
         session->visible[slot] = !mask || mask[i];
         session->masked |= !session->visible[slot];
     }
@@ -164,7 +176,7 @@ omni_status omni_session_fork(omni_session *session, omni_session **copy, omni_e
     OM_REQUIRE(copy);
     OM_TRY(om_cache_enter(session->cache, error));
     omni_session *made = NULL;
-    omni_status status = omni_session_create(session->cache, NULL, &made, error);
+    omni_status status = om_session_create(session->cache, session->adapter, &made, error);
     if (!status)
         status = copy_session(session, made, error);
     if (status)
@@ -190,6 +202,7 @@ void omni_session_release(omni_session *session)
     om_free(session->places);
     om_free(session->visible);
     om_free(session->logits);
+    omni_adapter_release(session->adapter);
     /* Another thread may be in a step, so the pages are left for the cache's next caller. */
     omni_cache *cache = session->cache;
     session->next_released = atomic_load(&cache->released);

@@ -20,6 +20,7 @@ static void add_part(omni_cache *cache, const om_part *part, omni_step *step)
         .rows = part->rows,
         .first_slot = session->computed,
         .key_mask = session->masked ? session->visible : NULL,
+        .adapter = session->adapter ? &session->adapter->desc : NULL,
     };
     for (size_t g = 0; g < OMNI_MAX_GROUPS; g++)
         segment->pages[g] = session->pages[g];
@@ -28,6 +29,7 @@ static void add_part(omni_cache *cache, const om_part *part, omni_step *step)
         om_place place = session->places[slot];
         cache->tokens[row] = session->tokens[slot];
         cache->positions[row] = place.position;
+        cache->generated[row] = place.generated;
         for (uint32_t t = 0; t < model->rope_count; t++)
             om_rope_angles(&model->ropes[t], model->rope_size, place.position, place.length,
                            rope_table(cache, t) + row * model->rope_size);
@@ -41,6 +43,7 @@ omni_status om_cache_step(omni_cache *cache, uint32_t count, omni_step *step, om
     step->size = sizeof *step;
     step->tokens = cache->tokens;
     step->positions = cache->positions;
+    step->generated = cache->generated;
     step->segments = cache->segments;
     step->output_rows = cache->output_rows;
     for (uint32_t t = 0; t < cache->model->description.rope_count; t++)
@@ -156,7 +159,8 @@ omni_status omni_session_append(omni_session *session, const int32_t *tokens, si
                                 const omni_options *options, omni_error **error)
 {
     OM_REQUIRE(session);
-    return om_cache_feed(session->cache, &(om_feed){session, tokens, count, 0}, 1, options, error);
+    return om_cache_feed(session->cache, &(om_feed){session, tokens, count, 0, false}, 1, options,
+                         error);
 }
 
 omni_status omni_cache_append(omni_cache *cache, omni_session *const *sessions, const size_t *counts,
@@ -172,7 +176,7 @@ omni_status omni_cache_append(omni_cache *cache, omni_session *const *sessions, 
     if (!feeds)
         return om_no_memory(error);
     for (size_t i = 0; i < session_count; tokens += counts[i++])
-        feeds[i] = (om_feed){sessions[i], tokens, counts[i], 0};
+        feeds[i] = (om_feed){sessions[i], tokens, counts[i], 0, false};
     omni_status status = om_cache_feed(cache, feeds, session_count, options, error);
     if (feeds != few)
         om_free(feeds);

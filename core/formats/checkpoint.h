@@ -3,15 +3,30 @@
 #define OM_FORMATS_CHECKPOINT_H
 
 #include "base/file.h"
+#include "base/json.h"
+#include "quant/blocks.h"
 
 enum { OM_MAX_RANK = 4 };
 
 /* How a file stores elements. */
 typedef struct om_element_type {
     const char *name;
-    uint32_t bytes;
-    int32_t weight_type; /* OMNI_F32 and so on, or OMNI_NONE if it cannot be a weight */
+    uint32_t bytes;                 /* of an element, or of a block of codes */
+    int32_t weight_type;            /* OMNI_F32 and so on, or OMNI_NONE if it cannot be a weight */
+    const struct om_blocks *blocks; /* for OMNI_CODES */
 } om_element_type;
+
+/* The bytes of `count` elements, which are whole blocks. */
+static inline uint64_t om_element_bytes(const om_element_type *type, uint64_t count)
+{
+    return (type->blocks ? count / type->blocks->elements : count) * type->bytes;
+}
+
+/* The format of a weight that keeps this type's values as they are. */
+static inline omni_format om_element_format(const om_element_type *type)
+{
+    return type->blocks ? type->blocks->format : (omni_format){.type = type->weight_type};
+}
 
 /* Its elements are known to lie within its file. */
 typedef struct om_tensor {
@@ -29,6 +44,9 @@ typedef struct om_checkpoint {
     size_t file_count, file_capacity;
     om_tensor *tensors; /* sorted by name once it is open */
     size_t count, capacity;
+    /* For a container that describes its own model: what config.json would hold. Its tensors have the
+     * names that go with that config, and its norms' weights need no 1 added. */
+    json_object *config;
 } om_checkpoint;
 
 /* Reads the headers of the weights in `folder`: those that the file `name` is part of, or the

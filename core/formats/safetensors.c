@@ -12,12 +12,12 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "weights are read as t
 enum { MAX_HEADER_BYTES = 100000000 }; /* the format's own limit */
 
 static const om_element_type types[] = {
-    {"F32", 4, OMNI_F32},      {"F16", 2, OMNI_F16},      {"BF16", 2, OMNI_BF16},
-    {"F64", 8, OMNI_NONE},     {"I64", 8, OMNI_NONE},     {"U64", 8, OMNI_NONE},
-    {"I32", 4, OMNI_NONE},     {"U32", 4, OMNI_NONE},     {"I16", 2, OMNI_NONE},
-    {"U16", 2, OMNI_NONE},     {"I8", 1, OMNI_NONE},      {"U8", 1, OMNI_NONE},
-    {"BOOL", 1, OMNI_NONE},    {"C64", 8, OMNI_NONE},     {"F8_E4M3", 1, OMNI_NONE},
-    {"F8_E5M2", 1, OMNI_NONE}, {"F8_E8M0", 1, OMNI_NONE},
+    {"F32", 4, OMNI_F32, NULL},      {"F16", 2, OMNI_F16, NULL},      {"BF16", 2, OMNI_BF16, NULL},
+    {"F64", 8, OMNI_NONE, NULL},     {"I64", 8, OMNI_NONE, NULL},     {"U64", 8, OMNI_NONE, NULL},
+    {"I32", 4, OMNI_NONE, NULL},     {"U32", 4, OMNI_NONE, NULL},     {"I16", 2, OMNI_NONE, NULL},
+    {"U16", 2, OMNI_NONE, NULL},     {"I8", 1, OMNI_NONE, NULL},      {"U8", 1, OMNI_NONE, NULL},
+    {"BOOL", 1, OMNI_NONE, NULL},    {"C64", 8, OMNI_NONE, NULL},     {"F8_E4M3", 1, OMNI_NONE, NULL},
+    {"F8_E5M2", 1, OMNI_NONE, NULL}, {"F8_E8M0", 1, OMNI_NONE, NULL},
 };
 
 static bool get_size(const json_object *array, size_t index, uint64_t *size)

@@ -2,7 +2,20 @@
 
 /* The scratch values. STREAM is the residual stream of every row, and KEPT is that of the output
  * rows. */
-enum { STREAM, KEPT, NORMED, QUERY, KEY, VALUE, ATTENDED, INNER, VALUE_COUNT };
+enum {
+    STREAM,
+    KEPT,
+    NORMED,
+    QUERY,
+    KEY,
+    VALUE,
+    ATTENDED,
+    INNER,
+    RESULT,
+    SCORES,
+    ROUTES,
+    VALUE_COUNT
+};
 
 typedef struct {
     const om_description *model;
@@ -25,6 +38,7 @@ static omni_op op(const recorder *r, uint32_t kind, int32_t out, int32_t in, om_
         .bias = weights.bias,
         .weight2 = OMNI_NONE,
         .bias2 = OMNI_NONE,
+        .weight3 = OMNI_NONE,
         .scale = 1,
         .epsilon = r->model->epsilon,
         .rope = OMNI_NONE,
@@ -51,6 +65,7 @@ static void embed(recorder *r)
     omni_op next = op(r, OMNI_OP_EMBED, STREAM, OMNI_NONE, no_weights);
     next.weight = r->model->embedding;
     next.weight2 = r->model->position_embedding;
+    next.scale = r->model->embedding_scale;
     record(r, next, r->model->hidden_size);
 }
 
@@ -66,11 +81,16 @@ static void project(recorder *r, int32_t out, om_affine weights)
     record_product(r, op(r, OMNI_OP_MATMUL, out, NORMED, weights));
 }
 
-static void add_to_stream(recorder *r, int32_t in, om_affine weights)
+static void add_to_stream(recorder *r, int32_t in, om_affine weights, om_affine post_norm)
 {
     omni_op next = op(r, OMNI_OP_MATMUL, r->stream, in, weights);
+    next.scale = r->model->residual_scale;
+    if (post_norm.weight != OMNI_NONE) {
+        record_product(r, op(r, OMNI_OP_MATMUL, RESULT, in, weights));
+        next = op(r, OMNI_OP_NORM, r->stream, RESULT, post_norm);
+    }
     next.residual = r->stream;
-    record_product(r, next);
+    record(r, next, r->model->hidden_size);
 }
 
 static void keep_output_rows(recorder *r)
@@ -79,11 +99,11 @@ static void keep_output_rows(recorder *r)
     record(r, op(r, OMNI_OP_GATHER, KEPT, STREAM, no_weights), r->model->hidden_size);
 }
 
-static void tap(recorder *r, int32_t in, uint32_t number)
+static void tap(recorder *r, int32_t in, om_tap_kind kind, uint32_t layer)
 {
     omni_op next = op(r, OMNI_OP_TAP, OMNI_NONE, in, no_weights);
-    next.tap = number;
-    record(r, next, r->model->hidden_size);
+    next.tap = om_tap(r->model, kind, layer);
+    record(r, next, r->graph->widths[in]);
 }
 
 /* Gives the layer a place in the pool, beside the others of its window. */
@@ -110,7 +130,42 @@ static void attend(recorder *r, const om_layer *layer, const omni_op *store)
     next.group = store->group;
     next.layer = store->layer;
     next.scale = r->model->attention_scale;
+    next.cap = r->model->attention_cap;
     record(r, next, r->model->heads * r->model->head_size);
+    next.kind = OMNI_OP_TAP_ATTENTION;
+    next.out = OMNI_NONE;
+    next.tap = om_tap(r->model, OM_TAP_ATTENTION, layer - r->model->layers);
+    record(r, next, r->model->heads * r->model->head_size);
+}
+
+static void route(recorder *r, const om_layer *layer)
+{
+    project(r, SCORES, layer->router);
+    omni_op next = op(r, OMNI_OP_ROUTE, ROUTES, SCORES, no_weights);
+    next.choices = r->model->expert_choices;
+    next.normalised = r->model->normalise_choices;
+    record(r, next, 2 * next.choices + r->model->expert_count);
+    tap(r, ROUTES, OM_TAP_ROUTES, layer - r->model->layers);
+}
+
+static void add_experts(recorder *r, const om_ffn *experts)
+{
+    omni_op next = op(r, OMNI_OP_EXPERTS, r->stream, NORMED, experts->gate);
+    next.in2 = ROUTES;
+    next.residual = r->stream;
+    next.weight2 = experts->up.weight;
+    next.weight3 = experts->down.weight;
+    next.activation = r->model->activation;
+    next.choices = r->model->expert_choices;
+    record(r, next, r->model->hidden_size);
+}
+
+static void logits(recorder *r)
+{
+    omni_op next = op(r, OMNI_OP_MATMUL, OMNI_VALUE_LOGITS, NORMED, r->model->head);
+    next.scale = r->model->logit_scale;
+    next.cap = r->model->logit_cap;
+    record_product(r, next);
 }
 
 /* ---- The mathematics ---- */
@@ -131,13 +186,19 @@ static void attention_block(recorder *r, const om_layer *layer, bool last)
         project(r, QUERY, layer->q);
     }
     attend(r, layer, &store);
-    add_to_stream(r, ATTENDED, layer->o);
+    add_to_stream(r, ATTENDED, layer->o, layer->attention_post_norm);
 }
 
 static void feed_forward_block(recorder *r, const om_layer *layer)
 {
     const om_ffn *ffn = &layer->ffn;
     norm(r, layer->ffn_norm);
+    if (layer->router.weight != OMNI_NONE) {
+        route(r, layer);
+        add_experts(r, &layer->experts);
+    }
+    if (ffn->up.weight == OMNI_NONE)
+        return;
     omni_op inner = op(r, OMNI_OP_MATMUL, INNER, NORMED, ffn->up);
     if (ffn->gate.weight != OMNI_NONE) {
         inner = op(r, OMNI_OP_GATED_MATMUL, INNER, NORMED, ffn->gate);
@@ -146,7 +207,7 @@ static void feed_forward_block(recorder *r, const om_layer *layer)
     }
     inner.activation = r->model->activation;
     record_product(r, inner);
-    add_to_stream(r, INNER, ffn->down);
+    add_to_stream(r, INNER, ffn->down, layer->ffn_post_norm);
 }
 
 static void forward(recorder *r)
@@ -154,12 +215,13 @@ static void forward(recorder *r)
     const om_description *model = r->model;
     embed(r);
     for (uint32_t i = 0; i < model->layer_count; i++) {
+        tap(r, STREAM, OM_TAP_HIDDEN, i);
         attention_block(r, &model->layers[i], i + 1 == model->layer_count);
         feed_forward_block(r, &model->layers[i]);
     }
     norm(r, model->final_norm);
-    tap(r, NORMED, model->layer_count);
-    project(r, OMNI_VALUE_LOGITS, model->head);
+    tap(r, NORMED, OM_TAP_HIDDEN, model->layer_count);
+    logits(r);
 }
 
 omni_status om_graph_record(const om_description *model, om_graph *graph, omni_error **error)

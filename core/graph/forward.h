@@ -14,8 +14,16 @@ typedef struct om_graph {
     uint32_t widths[OM_MAX_VALUES];
 } om_graph;
 
-/* Records into a zeroed graph, which then must not move. Tap `layer_count` is the final norm's
- * output. */
+/* A layer's hidden states are its input, and those of layer `layer_count` the final norm's output. */
+typedef enum { OM_TAP_HIDDEN, OM_TAP_ATTENTION, OM_TAP_ROUTES, OM_TAP_KINDS } om_tap_kind;
+
+/* The index of a tap. That of OM_TAP_KINDS and layer 0 is their number. */
+static inline uint32_t om_tap(const om_description *model, om_tap_kind kind, uint32_t layer)
+{
+    return kind * (model->layer_count + 1) + layer;
+}
+
+/* Records into a zeroed graph, which then must not move. */
 omni_status om_graph_record(const om_description *model, om_graph *graph, omni_error **error);
 void om_graph_free(om_graph *graph);
 

@@ -1,3 +1,11 @@
 core_sources += files(
-  'architectures.c', 'config.c', 'defaults.c', 'describe.c', 'import.c', 'model.c', 'plan.c', 'rope.c',
+  'adapter.c',
+  'architectures.c',
+  'config.c',
+  'defaults.c',
+  'describe.c',
+  'import.c',
+  'model.c',
+  'plan.c',
+  'rope.c',
 )

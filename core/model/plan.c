@@ -61,6 +61,7 @@ void om_plan_sizes(const om_config *config, om_description *model)
     model->layer_count = (uint32_t)values[OM_SET_LAYERS];
     model->centred_norms = values[OM_SET_LAYER_NORM] != 0;
     model->epsilon = (float)values[OM_SET_EPSILON];
+    model->embedding_scale = model->input_scale = model->residual_scale = model->logit_scale = 1;
     model->activation = (uint32_t)values[OM_SET_ACTIVATION];
     model->attention_scale = values[OM_SET_SCALE_ATTENTION] ? (float)(1 / sqrt(model->head_size)) : 1;
 }
@@ -195,6 +196,8 @@ static omni_status add_layer(planner *p, om_layer *layer)
         [OM_ROLE_UP] = &layer->ffn.up,
         [OM_ROLE_DOWN] = &layer->ffn.down,
     };
+    layer->attention_post_norm = layer->ffn_post_norm = layer->router =
+        (om_affine){OMNI_NONE, OMNI_NONE};
     layer->rope = p->model->rope_count ? 0 : OMNI_NONE;
     for (om_role role = OM_ROLE_ATTENTION_NORM; role < OM_ROLE_COUNT; role++)
         OM_TRY(add_affine(p, role, slots[role]));

@@ -12,6 +12,7 @@ typedef struct om_source {
     const om_tensor *tensor;
     uint64_t offset;                    /* in the file */
     uint64_t row_stride, column_stride; /* in elements */
+    float addend;                       /* for each element of a vector, once it is f32 */
 } om_source;
 
 /* Empty when zeroed. */

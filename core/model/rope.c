@@ -177,7 +177,7 @@ omni_status om_rope_configure(const json_object *json, const om_config *config, 
         double share = rope.share ? rope.share(&rope, i, frequency) : 0;
         frequencies[i] = frequency * (1 - share + share / rope.factor);
     }
-    model->ropes[model->rope_count++] = (om_rope){frequencies, rope.magnitude};
+    model->ropes[model->rope_count++] = (om_rope){frequencies, rope.magnitude, 0};
     model->rope_size = model->head_size;
     model->context = (uint32_t)fmin(rope.context, OM_MAX_CONTEXT);
     return OMNI_OK;

@@ -32,6 +32,7 @@ typedef struct omni_runtime omni_runtime;
 typedef struct omni_tokenizer omni_tokenizer;
 typedef struct omni_decoder omni_decoder;
 typedef struct omni_model omni_model;
+typedef struct omni_adapter omni_adapter;
 typedef struct omni_cache omni_cache;
 typedef struct omni_session omni_session;
 typedef struct omni_sampler omni_sampler;
@@ -106,6 +107,8 @@ omni_status omni_options_set_ints(omni_options *options, const char *key, const 
 void omni_options_set_progress(omni_options *options, omni_progress_fn progress, void *user);
 /* The log sink of a runtime made with these options. It must outlive that runtime. */
 void omni_options_set_log(omni_options *options, omni_log_fn log, void *user);
+/* The adapter of sessions and requests made with these options, which keep it alive. NULL is none. */
+void omni_options_set_adapter(omni_options *options, omni_adapter *adapter);
 /* Every option, as JSON text: [{"key", "scope", "type", "default", "help"}, ...], with "min" and
  * "max" for numbers and "choices" for a choice. */
 omni_status omni_options_describe(omni_buffer **json, omni_error **error);
@@ -175,6 +178,10 @@ size_t omni_model_vocab_size(const omni_model *model);
 /* The model's tokenizer, which lives as long as the model, or NULL if it has none. */
 const omni_tokenizer *omni_model_tokenizer(const omni_model *model);
 void omni_model_release(omni_model *model);
+
+/* ---- LoRA adapter: a small change to one model's weights. Immutable, shared freely ---- */
+
+void omni_adapter_release(omni_adapter *adapter);
 
 /* ---- KV cache and its sessions: one caller at a time for a cache and all its sessions together.
  *      An overlap is OMNI_ERROR_BUSY. Separate caches are independent. ---- */

@@ -20,10 +20,13 @@ extern "C" {
 
 enum {
     OMNI_PLUGIN_ABI = 1,
-    OMNI_NONE = -1,         /* no value, weight or table */
-    OMNI_PAGE_TOKENS = 32,  /* tokens in a KV page */
-    OMNI_MAX_GROUPS = 2,    /* layer groups in a pool */
-    OMNI_MAX_ROPES = 2,     /* RoPE tables in a program */
+    OMNI_NONE = -1,          /* no value, weight or table */
+    OMNI_PAGE_TOKENS = 32,   /* tokens in a KV page */
+    OMNI_MAX_GROUPS = 2,     /* layer groups in a pool */
+    OMNI_MAX_ROPES = 2,      /* RoPE tables in a program */
+    OMNI_MAX_EXPERTS = 1024, /* in one layer */
+    OMNI_MAX_CHOICES = 32,   /* experts for one token */
+    OMNI_MAX_ADAPTER_RANK = 1024,
     OMNI_CHUNK_ROWS = 32,   /* weight chunks start at multiples of this row */
     OMNI_MESSAGE_SIZE = 256 /* bytes in a name or a reason, with the NUL */
 };
@@ -96,6 +99,14 @@ typedef struct omni_weight_chunk {
     const int8_t *sub_scales, *sub_mins; /* per group */
 } omni_weight_chunk;
 
+/* A low-rank change to a model's weights. For its rows, a MATMUL or GATED_MATMUL takes weight w as
+ * w + B A. `pairs[w]` is OMNI_NONE, or the index of A [rank, columns] among the adapter's own
+ * `weights`, and B [rows, rank] comes next. Both are OMNI_F32. */
+typedef struct omni_adapter_desc {
+    void *weights;
+    const int32_t *pairs;
+} omni_adapter_desc;
+
 /* ---- KV pools ---- */
 
 /* Layers that share page tables. A page holds K and V of OMNI_PAGE_TOKENS tokens in all of them. */
@@ -113,10 +124,10 @@ typedef struct omni_pool_desc {
  *      later ops overwrite. No op writes to a value that it reads, except to its `residual`. ---- */
 
 enum {
-    /* out = scale * weight[token] + weight2[position] */
+    /* out = scale * weight[token] + weight2[position]. Where the token is OMNI_NONE, the row of the
+     * step's `embeddings` stands for the first term. */
     OMNI_OP_EMBED = 0,
-    /* out = residual + (weight * normalised(in) + bias), by RMS or, if `centred`, mean and variance
-     */
+    /* out = residual + (weight * normalised(in) + bias), by RMS, or if `centred` by variance. */
     OMNI_OP_NORM = 1,
     /* out = residual + cap(scale * activation(weight in + bias)) */
     OMNI_OP_MATMUL = 2,
@@ -131,8 +142,18 @@ enum {
     OMNI_OP_ATTENTION = 5,
     /* out[i] = in[output_rows[i]] */
     OMNI_OP_GATHER = 6,
-    /* Copies `in` to the step's `hidden`, if that is not NULL and the step's `tap` is this op's. */
-    OMNI_OP_TAP = 7
+    /* Copies `in` to the op's tap. */
+    OMNI_OP_TAP = 7,
+    /* Writes the softmax of the ATTENTION with the same fields to the op's tap, as [rows, heads,
+     * tap_slots], with 0 for a slot that is not visible. */
+    OMNI_OP_TAP_ATTENTION = 8,
+    /* p = softmax(in), over width - 2 * choices experts. A row of `out` is the numbers of the
+     * `choices` likeliest (as floats, rising; ties go to the lower number, and NaN still gives valid
+     * ones), then their shares, then p. A share is p, over the chosen ones' sum if `normalised`. */
+    OMNI_OP_ROUTE = 9,
+    /* out = residual + the sum, in the order of the ROUTE result `in2`, of
+     * share * weight3[e] (activation(weight[e] in) * (weight2[e] in)) for each chosen expert e. */
+    OMNI_OP_EXPERTS = 10
 };
 
 enum { OMNI_IDENTITY = 0, OMNI_SILU = 1, OMNI_GELU_TANH = 2, OMNI_GELU = 3, OMNI_RELU = 4 };
@@ -146,15 +167,16 @@ typedef struct omni_op {
     uint32_t kind;
     uint32_t outputs_only; /* its values have one row for each of the step's output rows */
     uint32_t width; /* of its result, or of `in` if it has none; rows of a value lie this far apart */
-    int32_t out, in, in2, residual;       /* values */
-    int32_t weight, bias, weight2, bias2; /* weights */
+    int32_t out, in, in2, residual;                /* values */
+    int32_t weight, bias, weight2, bias2, weight3; /* weights */
     uint32_t activation;
     uint32_t centred;
+    uint32_t choices, normalised;
     float scale, cap, epsilon;
     uint32_t group, layer; /* a layer of the pool, counted within its group */
     int32_t rope;          /* a table; element i of a head pairs with i + rope_size / 2 */
     uint32_t window;       /* if not 0, a row sees this many slots, its own included */
-    uint32_t tap;
+    uint32_t tap;          /* an index into the step's `taps` */
 } omni_op;
 
 typedef struct omni_program_desc {
@@ -174,20 +196,26 @@ typedef struct omni_segment {
     uint32_t first_row, rows, first_slot;
     const int32_t *pages[OMNI_MAX_GROUPS]; /* by slot / OMNI_PAGE_TOKENS; OMNI_NONE behind a window */
     const uint8_t *key_mask;               /* by slot, 0 hiding it; or NULL */
+    const omni_adapter_desc *adapter;      /* or NULL */
 } omni_segment;
 
 typedef struct omni_step {
     size_t size;
     uint32_t rows;
     const int32_t *tokens, *positions;
+    const float *embeddings; /* [rows, width of the EMBED], or NULL if every row has a token */
+    /* By row: 1 for a generated token and 0 for a prompt's. A row's arithmetic may depend on this
+     * mark, and never on its neighbours. */
+    const uint8_t *generated;
     const float *ropes[OMNI_MAX_ROPES]; /* [rows, rope_size]: the cosines, then the sines */
     const omni_segment *segments;       /* in row order */
     uint32_t segment_count;
     const uint32_t *output_rows; /* ascending */
     uint32_t output_count;
     float *logits; /* [output_count, vocabulary] or NULL */
-    float *hidden; /* [output_count, width of the tap] or NULL */
-    uint32_t tap;
+    /* Where the two TAP ops write. One is skipped when this, or its entry, is NULL. */
+    float *const *taps;
+    uint32_t tap_slots; /* more than any row's slot */
 } omni_step;
 
 /* ---- The vtable ---- */
@@ -222,6 +250,9 @@ typedef struct omni_backend {
     int32_t (*pool_create)(void *device, const omni_pool_desc *desc, void **pool, omni_message *why);
     int32_t (*pool_copy)(void *pool, uint32_t group, uint32_t to_page, uint32_t from_page,
                          omni_message *why);
+    /* The first `slots` slots of one layer of a page, each as [slots, kv_heads * head_size]. */
+    int32_t (*pool_read)(void *pool, uint32_t group, uint32_t layer, uint32_t page, uint32_t slots,
+                         float *keys, float *values, omni_message *why);
     void (*pool_destroy)(void *pool);
 
     int32_t (*program_create)(void *device, const omni_program_desc *desc, void *weights, void *pool,

@@ -89,7 +89,7 @@ START_TEST(products_round_their_inputs_to_nearest)
         add_matmul(&r, FORMAT, exact_input(&r, 1, 256, 1, false), OM_COUNT(got), false);
     rig_op(&r, OMNI_OP_TAP, op->out, op->width);
     omni_segment segment = {0};
-    omni_step step = rig_step(0, 1, &segment, wanted);
+    omni_step step = rig_step(0, 1, &segment, &(float *){wanted});
     if (FORMAT.type == OMNI_CODES)
         rig_run(&r, NULL, 1, &step, 1);
     float *input = (float *)r.chunks[0].data;
@@ -97,7 +97,7 @@ START_TEST(products_round_their_inputs_to_nearest)
         input[i] += fabsf(input[i]) < 127 ? 0.49f * test_uniform(&r.seed) : 0;
     if (FORMAT.type != OMNI_CODES)
         rig_run(&r, NULL, 1, &step, 1);
-    step.hidden = got;
+    step.taps = &(float *){got};
     rig_run(&r, TIER, 1, &step, 1);
     ck_assert_double_lt(test_relative_error(got, wanted, OM_COUNT(got)),
                         FORMAT.type == OMNI_BF16 ? 1.0 / 256 : 1e-5);
@@ -169,7 +169,7 @@ START_TEST(nan_survives_staging)
     int32_t in = rig_input(&r, 1, 256, &data);
     data[37] = NAN;
     rig_op(&r, OMNI_OP_TAP, add_matmul(&r, FORMAT, in, OM_COUNT(out), false)->out, OM_COUNT(out));
-    omni_step step = rig_step(0, 1, &(omni_segment){0}, out);
+    omni_step step = rig_step(0, 1, &(omni_segment){0}, &(float *){out});
     rig_run(&r, TIER, 1, &step, 1);
     for (size_t i = 0; i < OM_COUNT(out); i++)
         ck_assert_float_nan(out[i]);
@@ -240,6 +240,7 @@ static float *run_attention(const rig *r, const attention_case *c, const char *t
     static uint8_t mask[MOST_TOKENS];
     static omni_segment segments[MOST_TOKENS];
     static omni_step steps[MOST_TOKENS];
+    static float *taps[MOST_TOKENS];
     size_t width = (size_t)c->heads * c->head_size, half = c->rope_size / 2, count = 0;
     float *out = calloc(c->tokens * width, sizeof *out);
     float *angles = calloc(c->tokens * half * 2 + 1, sizeof *angles);
@@ -253,7 +254,8 @@ static float *run_attention(const rig *r, const attention_case *c, const char *t
     }
     for (uint32_t t = 0; t < c->tokens; t += chunk, count++) {
         segments[count] = (omni_segment){.pages = {NULL, pages}, .key_mask = c->masked ? mask : NULL};
-        steps[count] = rig_step(t, OM_MIN(chunk, c->tokens - t), &segments[count], out + t * width);
+        taps[count] = out + t * width;
+        steps[count] = rig_step(t, OM_MIN(chunk, c->tokens - t), &segments[count], &taps[count]);
         steps[count].ropes[0] = angles + 2 * half * t;
     }
     rig_run(r, tier, threads, steps, count);

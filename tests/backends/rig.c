@@ -95,8 +95,8 @@ omni_op *rig_op(rig *r, uint32_t kind, int32_t in, uint32_t width)
     omni_op *op = &r->ops[r->program.op_count++];
     *op = (omni_op){.kind = kind, .width = width, .in = in, .scale = 1, .epsilon = 1e-5f};
     op->out = op->in2 = op->residual = op->rope = OMNI_NONE;
-    op->weight = op->bias = op->weight2 = op->bias2 = OMNI_NONE;
-    if (kind != OMNI_OP_KV_STORE && kind != OMNI_OP_TAP) {
+    op->weight = op->bias = op->weight2 = op->bias2 = op->weight3 = OMNI_NONE;
+    if (kind != OMNI_OP_KV_STORE && kind != OMNI_OP_TAP && kind != OMNI_OP_TAP_ATTENTION) {
         op->out = (int32_t)r->program.value_count++;
         r->widths[op->out] = width;
     }
@@ -158,9 +158,10 @@ void rig_run(const rig *r, const char *tier, uint32_t threads, const omni_step *
     omni_runtime_release(runtime);
 }
 
-omni_step rig_step(uint32_t first, uint32_t rows, omni_segment *segment, float *hidden)
+omni_step rig_step(uint32_t first, uint32_t rows, omni_segment *segment, float *const *tap)
 {
     static uint32_t numbers[MOST_ROWS];
+    static const uint8_t prompt[MOST_ROWS];
     for (uint32_t i = 0; i < MOST_ROWS; i++)
         numbers[i] = i;
     segment->rows = rows;
@@ -170,11 +171,12 @@ omni_step rig_step(uint32_t first, uint32_t rows, omni_segment *segment, float *
         .rows = rows,
         .tokens = (const int32_t *)numbers + first,
         .positions = (const int32_t *)numbers + first,
+        .generated = prompt,
         .segments = segment,
         .segment_count = 1,
         .output_rows = numbers,
         .output_count = rows,
-        .hidden = hidden,
+        .taps = tap,
     };
 }
 
@@ -185,9 +187,9 @@ double rig_compare(rig *r, const char *tier, uint32_t rows)
     rig_op(r, OMNI_OP_TAP, last->out, width);
     float *wanted = calloc(2 * width * rows, sizeof *wanted), *got = wanted + width * rows;
     omni_segment segment = {0};
-    omni_step step = rig_step(0, rows, &segment, wanted);
+    omni_step step = rig_step(0, rows, &segment, &wanted);
     rig_run(r, NULL, 1, &step, 1);
-    step.hidden = got;
+    step.taps = &got;
     rig_run(r, tier, 2, &step, 1);
     double worst = 0;
     for (size_t row = 0; row < rows; row++) {

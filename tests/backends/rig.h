@@ -37,7 +37,7 @@ int32_t rig_input(rig *r, uint32_t rows, uint32_t width, float **data);
 /* Runs the steps in order, on `reference` if `tier` is NULL. */
 void rig_run(const rig *r, const char *tier, uint32_t threads, const omni_step *steps, size_t count);
 /* One segment of `rows` rows, in which token and position are the row's number plus `first`. */
-omni_step rig_step(uint32_t first, uint32_t rows, omni_segment *segment, float *hidden);
+omni_step rig_step(uint32_t first, uint32_t rows, omni_segment *segment, float *const *tap);
 /* Taps the last op's result for `rows` rows, and returns the worst row's relative error on `tier`. */
 double rig_compare(rig *r, const char *tier, uint32_t rows);
 

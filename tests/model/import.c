@@ -68,7 +68,7 @@ static void prepare(bool bf16, bool transposed, uint32_t bits, float size)
     OK(om_checkpoint_open(folder, NULL, &plan.checkpoint, &test_error));
     const om_tensor *tensor = plan.checkpoint.tensors;
     source =
-        (om_source){0, 0, tensor, tensor->offset, transposed ? 1 : COLUMNS, transposed ? ROWS : 1};
+        (om_source){0, 0, tensor, tensor->offset, transposed ? 1 : COLUMNS, transposed ? ROWS : 1, 0};
     weight = (omni_weight_desc){1, ROWS, COLUMNS, false, {.type = tensor->type->weight_type}};
     if (bits)
         weight.format = om_quant_format(bits);
