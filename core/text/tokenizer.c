@@ -67,6 +67,14 @@ const char *om_tokenizer_template(const omni_tokenizer *tokenizer, const char *n
     return om_names_get(&tokenizer->templates, name);
 }
 
+omni_status om_tokenizer_fallback_template(omni_tokenizer *tokenizer, const char *source,
+                                           omni_error **error)
+{
+    return om_tokenizer_template(tokenizer, "default")
+               ? OMNI_OK
+               : om_names_set(&tokenizer->templates, "default", source, error);
+}
+
 bool om_tokenizer_named_token(const omni_tokenizer *tokenizer, size_t index, const char **name,
                               const char **text)
 {

@@ -21,6 +21,10 @@ omni_status om_tokenizer_encode(const omni_tokenizer *tokenizer, const char *tex
 
 /* The Jinja source of the template with this name ("default", "tool_use"), or NULL. */
 const char *om_tokenizer_template(const omni_tokenizer *tokenizer, const char *name);
+/* Gives a tokenizer that has no "default" template this one. Call it before the tokenizer is shared.
+ */
+omni_status om_tokenizer_fallback_template(omni_tokenizer *tokenizer, const char *source,
+                                           omni_error **error);
 /* The named tokens that templates use ("bos_token", "eos_token", ...). False past the last. */
 bool om_tokenizer_named_token(const omni_tokenizer *tokenizer, size_t index, const char **name,
                               const char **text);

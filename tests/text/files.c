@@ -75,6 +75,16 @@ START_TEST(template_files_come_first)
 }
 END_TEST
 
+START_TEST(a_fallback_template_replaces_none)
+{
+    omni_tokenizer *t = load_folder(case_folder("gpt2", NULL));
+    OK(om_tokenizer_fallback_template(t, "A", &test_error));
+    OK(om_tokenizer_fallback_template(t, "B", &test_error));
+    ck_assert_pstr_eq(om_tokenizer_template(t, "default"), "A");
+    omni_tokenizer_release(t);
+}
+END_TEST
+
 START_TEST(a_missing_tokenizer)
 {
     const char *folder = test_folder();
@@ -229,6 +239,7 @@ void add_tests(TCase *tests)
 {
     tcase_add_test(tests, tokens_as_string_object_or_null);
     tcase_add_test(tests, template_files_come_first);
+    tcase_add_test(tests, a_fallback_template_replaces_none);
     tcase_add_test(tests, a_missing_tokenizer);
     tcase_add_loop_test(tests, refusals_name_their_cause, 0, OM_COUNT(refusals));
     tcase_add_test(tests, a_damaged_config_is_named);
