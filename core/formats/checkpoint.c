@@ -2,8 +2,11 @@
 #include "formats/checkpoint.h"
 
 #include "base/json.h"
+#include "formats/gguf.h"
+#include "formats/gguf_parts.h"
 #include "formats/safetensors.h"
 
+#include <dirent.h>
 #include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,14 +14,19 @@
 typedef struct {
     const char *pattern;        /* of its file names */
     const char *single, *index; /* the names that a folder gives it, in order of preference */
-    /* Adds the tensors of the newest file. NULL for a container that is recognised and not read. */
-    omni_status (*read)(om_checkpoint *checkpoint, omni_error **error);
+    bool any_name;              /* a folder's only such file is its weights */
+    omni_status (*read)(om_checkpoint *checkpoint, omni_error **error); /* adds the newest file's */
 } container;
 
 static const container containers[] = {
-    {"*.safetensors", "model.safetensors", "model.safetensors.index.json", om_safetensors_read},
-    {"*.bin", "pytorch_model.bin", "pytorch_model.bin.index.json", NULL},
+    {"*.gguf", NULL, NULL, true, NULL},
+    {"*.safetensors", "model.safetensors", "model.safetensors.index.json", false,
+     om_safetensors_read},
+    {"*.bin", "pytorch_model.bin", "pytorch_model.bin.index.json", false, NULL},
+    {"*.pth", NULL, NULL, true, NULL},
+    {"*.pt", NULL, NULL, false, NULL},
 };
+static const container *const gguf_container = containers;
 
 omni_status om_checkpoint_add(om_checkpoint *checkpoint, const char *name, om_tensor tensor,
                               omni_error **error)
@@ -34,19 +42,22 @@ omni_status om_checkpoint_add(om_checkpoint *checkpoint, const char *name, om_te
     return OMNI_OK;
 }
 
+omni_status om_checkpoint_add_file(om_checkpoint *checkpoint, char *path, omni_error **error)
+{
+    size_t count = checkpoint->file_count;
+    omni_status status =
+        path && om_reserve(&checkpoint->files, &checkpoint->file_capacity, count + 1, sizeof(om_file))
+            ? om_file_open(path, &checkpoint->files[count], error)
+            : om_no_memory(error);
+    om_free(path);
+    checkpoint->file_count += !status;
+    return status;
+}
+
 static omni_status add_file(om_checkpoint *checkpoint, const container *kind, const char *folder,
                             const char *name, omni_error **error)
 {
-    if (!om_reserve(&checkpoint->files, &checkpoint->file_capacity, checkpoint->file_count + 1,
-                    sizeof(om_file)))
-        return om_no_memory(error);
-    char *path = om_format("%s/%s", folder, name);
-    if (!path)
-        return om_no_memory(error);
-    omni_status status = om_file_open(path, &checkpoint->files[checkpoint->file_count], error);
-    om_free(path);
-    OM_TRY(status);
-    checkpoint->file_count++;
+    OM_TRY(om_checkpoint_add_file(checkpoint, om_format("%s/%s", folder, name), error));
     return kind->read(checkpoint, error);
 }
 
@@ -87,14 +98,42 @@ static omni_status add_shards(om_checkpoint *checkpoint, const container *kind, 
     return OMNI_OK;
 }
 
-/* `name` is a file of this container, or its index. */
-static omni_status add_files(om_checkpoint *checkpoint, const container *kind, const char *folder,
-                             const char *name, omni_error **error)
+static const container *container_by_name(const char *name)
 {
+    for (const container *kind = containers; kind < containers + OM_COUNT(containers); kind++)
+        if (fnmatch(kind->pattern, name, 0) == 0 || (kind->index && strcmp(kind->index, name) == 0))
+            return kind;
+    return NULL;
+}
+
+/* GGUF files are kept under all sorts of names, so their first bytes count for more. */
+static omni_status find_container(const char *path, const container **kind, omni_error **error)
+{
+    om_file file;
+    bool is_gguf = false;
+    OM_TRY(om_file_open(path, &file, error));
+    omni_status status = om_gguf_recognise(&file, &is_gguf, error);
+    om_file_close(&file);
+    *kind = is_gguf ? gguf_container : container_by_name(basename(path));
+    return status;
+}
+
+/* `path` is a file of weights in `folder`, or their index. */
+static omni_status add_files(om_checkpoint *checkpoint, const char *folder, const char *path,
+                             omni_error **error)
+{
+    const char *name = basename(path);
+    const container *kind;
+    OM_TRY(find_container(path, &kind, error));
     if (!kind || !kind->read)
         return om_fail(error, OMNI_ERROR_UNSUPPORTED,
-                       "%s/%s: weights are read from safetensors files only", folder, name);
-    if (strcmp(name, kind->index) != 0 && fnmatch("*-[0-9]*-of-[0-9]*", name, 0) != 0)
+                       "%s: weights are read from safetensors, GGUF and PyTorch files only", path);
+    if (kind == gguf_container) {
+        OM_TRY(om_checkpoint_add_file(checkpoint, om_gguf_part(path, 1), error));
+        return kind->read(checkpoint, error);
+    }
+    if (!kind->index ||
+        (strcmp(name, kind->index) != 0 && fnmatch("*-[0-9]*-of-[0-9]*", name, 0) != 0))
         return add_file(checkpoint, kind, folder, name, error);
     json_object *index;
     OM_TRY(om_json_read(folder, kind->index, true, &index, error));
@@ -104,31 +143,86 @@ static omni_status add_files(om_checkpoint *checkpoint, const container *kind, c
     return status;
 }
 
-static omni_status add_named(om_checkpoint *checkpoint, const char *folder, const char *name,
-                             omni_error **error)
+/* Not a hidden file, a vision projector, or a later part of a split model. */
+static bool starts_model(const char *name)
 {
-    const container *kind = NULL;
-    for (size_t i = 0; i < OM_COUNT(containers); i++)
-        if (fnmatch(containers[i].pattern, name, 0) == 0 || strcmp(containers[i].index, name) == 0)
-            kind = &containers[i];
-    return add_files(checkpoint, kind, folder, name, error);
+    const container *kind = container_by_name(name);
+    return kind && kind->any_name && name[0] != '.' && !strstr(name, "mmproj") &&
+           (!om_gguf_is_part(name) || strstr(name, "-00001-of-"));
 }
 
-static omni_status add_folder(om_checkpoint *checkpoint, const char *folder, omni_error **error)
+/* Adds the paths that may be the folder's weights, with commas between, and counts them. */
+static omni_status list_weights(const char *folder, om_bytes *paths, size_t *count,
+                                omni_error **error)
 {
-    for (size_t i = 0; i < 2 * OM_COUNT(containers); i++) {
-        const container *kind = &containers[i / 2];
-        const char *name = i % 2 ? kind->index : kind->single;
-        char *path = om_format("%s/%s", folder, name);
-        if (!path)
-            return om_no_memory(error);
-        bool exists = om_path_exists(path);
-        om_free(path);
-        if (exists)
-            return add_files(checkpoint, kind, folder, name, error);
+    *count = 0;
+    for (size_t i = 0; i < 2 * OM_COUNT(containers) && !*count; i++) {
+        const char *name = i % 2 ? containers[i / 2].index : containers[i / 2].single;
+        if (!name)
+            continue;
+        om_bytes_printf(paths, "%s/%s", folder, name);
+        *count = !paths->failed && om_path_exists(paths->data);
+        paths->length *= *count;
     }
-    return om_fail(error, OMNI_ERROR_IO, "%s: no weights: neither %s nor %s", folder,
-                   containers[0].single, containers[0].index);
+    DIR *listing = *count ? NULL : opendir(folder);
+    for (const struct dirent *entry; listing && (entry = readdir(listing));)
+        if (starts_model(entry->d_name))
+            om_bytes_printf(paths, "%s%s/%s", ++*count > 1 ? ", " : "", folder, entry->d_name);
+    if (listing)
+        closedir(listing);
+    return paths->failed ? om_no_memory(error) : OMNI_OK;
+}
+
+static omni_status several_models(const char *paths, omni_error **error)
+{
+    return om_fail(error, OMNI_ERROR_ARGUMENT, "the folder holds several models; name one: %.2000s",
+                   paths);
+}
+
+static omni_status add_weights(om_checkpoint *checkpoint, const char *folder, const char *name,
+                               om_bytes *paths, omni_error **error)
+{
+    size_t count = 1;
+    if (name)
+        om_bytes_printf(paths, "%s/%s", folder, name);
+    else
+        OM_TRY(list_weights(folder, paths, &count, error));
+    if (paths->failed)
+        return om_no_memory(error);
+    if (!count)
+        return om_fail(error, OMNI_ERROR_IO,
+                       "%s: no weights: no model.safetensors, pytorch_model.bin, .gguf or .pth file",
+                       folder);
+    return count > 1 ? several_models(paths->data, error)
+                     : add_files(checkpoint, folder, paths->data, error);
+}
+
+static omni_status find_gguf(const char *path, om_bytes *paths, char **gguf, omni_error **error)
+{
+    if (om_is_folder(path)) {
+        size_t count;
+        OM_TRY(list_weights(path, paths, &count, error));
+        if (count > 1 && strstr(paths->data, ".gguf"))
+            return several_models(paths->data, error);
+        if (count != 1 || container_by_name(basename(paths->data)) != gguf_container)
+            return OMNI_OK;
+        path = paths->data;
+    }
+    const container *kind;
+    OM_TRY(find_container(path, &kind, error));
+    if (kind != gguf_container)
+        return OMNI_OK;
+    *gguf = om_gguf_part(path, 1);
+    return *gguf ? OMNI_OK : om_no_memory(error);
+}
+
+omni_status om_checkpoint_gguf(const char *path, char **gguf, omni_error **error)
+{
+    om_bytes paths = {0};
+    *gguf = NULL;
+    omni_status status = find_gguf(path, &paths, gguf, error);
+    om_bytes_free(&paths);
+    return status;
 }
 
 static int by_name(const void *a, const void *b)
@@ -139,7 +233,10 @@ static int by_name(const void *a, const void *b)
 omni_status om_checkpoint_open(const char *folder, const char *name, om_checkpoint *checkpoint,
                                omni_error **error)
 {
-    OM_TRY(name ? add_named(checkpoint, folder, name, error) : add_folder(checkpoint, folder, error));
+    om_bytes paths = {0};
+    omni_status status = add_weights(checkpoint, folder, name, &paths, error);
+    om_bytes_free(&paths);
+    OM_TRY(status);
     if (!checkpoint->count)
         return om_fail(error, OMNI_ERROR_FORMAT, "%s: no tensors", checkpoint->files[0].path);
     om_tensor *tensors = checkpoint->tensors;
@@ -166,5 +263,6 @@ void om_checkpoint_close(om_checkpoint *checkpoint)
         om_file_close(&checkpoint->files[i]);
     om_free(checkpoint->tensors);
     om_free(checkpoint->files);
+    json_object_put(checkpoint->config);
     *checkpoint = (om_checkpoint){0};
 }

@@ -36,6 +36,9 @@ typedef struct om_tensor {
     uint64_t shape[OM_MAX_RANK], strides[OM_MAX_RANK]; /* in elements */
     size_t file;
     uint64_t offset, bytes;
+    /* If not 0, each run of this many rows (or of a vector's elements) has its two halves
+     * interleaved in the file. */
+    uint32_t interleaved;
 } om_tensor;
 
 /* Empty when zeroed. */
@@ -49,6 +52,10 @@ typedef struct om_checkpoint {
     json_object *config;
 } om_checkpoint;
 
+/* For the file or folder at `path`: the path of the GGUF file that holds its model's metadata, for
+ * om_free, or NULL if it has no weights in GGUF. */
+omni_status om_checkpoint_gguf(const char *path, char **gguf, omni_error **error);
+
 /* Reads the headers of the weights in `folder`: those that the file `name` is part of, or the
  * folder's own if that is NULL. Close the checkpoint even after a failure. */
 omni_status om_checkpoint_open(const char *folder, const char *name, om_checkpoint *checkpoint,
@@ -57,6 +64,8 @@ omni_status om_checkpoint_open(const char *folder, const char *name, om_checkpoi
 const om_tensor *om_checkpoint_find(const om_checkpoint *checkpoint, const char *name);
 void om_checkpoint_close(om_checkpoint *checkpoint);
 
+/* For containers: opens one more file, and frees `path`. NULL stands for a failed allocation. */
+omni_status om_checkpoint_add_file(om_checkpoint *checkpoint, char *path, omni_error **error);
 /* For containers: appends a tensor of the newest file, under a copy of `name`. */
 omni_status om_checkpoint_add(om_checkpoint *checkpoint, const char *name, om_tensor tensor,
                               omni_error **error);

@@ -1,1 +1,2 @@
 core_sources += files('checkpoint.c', 'safetensors.c')
+core_sources += files('gguf.c')
