@@ -9,6 +9,7 @@ core_deps = [
   dependency('libpcre2-8'),
   dependency('libutf8proc'),
   dependency('libxxhash'),
+  dependency('libzip'),
   dependency('dl'),
   threads,
   libm,

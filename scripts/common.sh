@@ -7,7 +7,7 @@ build=$root/build
 # Debian packages. Of names between bars any one will do, and the first is installed.
 declare -A packages=(
     [build]="gcc libc6-dev meson ninja-build pkgconf|pkg-config ca-certificates libjson-c-dev
-             libpcre2-dev libutf8proc-dev libxxhash-dev libedit-dev libssl-dev
+             libpcre2-dev libutf8proc-dev libxxhash-dev libzip-dev libedit-dev libssl-dev
              libcurl4-openssl-dev|libcurl4-gnutls-dev|libcurl4-nss-dev"
     [test]="check locales openssl python3"
     [lint]="clang-format clang-tidy git python3-venv shellcheck"

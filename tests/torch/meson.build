@@ -1,0 +1,3 @@
+suites += {
+  'torch-checkpoints': {'sources': files('checkpoints.c')},
+}
