@@ -2,6 +2,7 @@
  * no difference whether one task takes them all or several share them. */
 #include "cpu/program.h"
 
+#include <math.h>
 #include <string.h>
 
 /* ---- Storing keys and values: a task is one KV head ---- */
@@ -95,22 +96,29 @@ static void encode_queries(const unit *u)
     }
 }
 
-static void attend_span(const unit *u, uint32_t index, cpu_partial *partials)
+/* For `count` of the unit's queries, from `first`. */
+static cpu_span span_at(const unit *u, uint32_t index, size_t first, uint32_t count)
 {
     const omni_op *op = u->job->common.op;
-    const cpu_query *queries = u->scratch->queries;
+    const cpu_query *queries = u->scratch->queries + first;
     cpu_span span = {
         .head = &u->program->head,
         .first_slot = index * SPAN,
         .key_mask = u->tile->segment->key_mask,
         .cap = op->cap,
-        .count = u->queries,
+        .count = count,
         .queries = queries,
-        .codes = u->scratch->codes,
+        .codes = u->scratch->codes + first * u->program->head.padded,
     };
     for (uint32_t i = 0, slot = span.first_slot; i < SPAN_PAGES; i++, slot += OMNI_PAGE_TOKENS)
-        if (slot + OMNI_PAGE_TOKENS > queries[0].first && slot <= queries[u->queries - 1].last)
+        if (slot + OMNI_PAGE_TOKENS > queries[0].first && slot <= queries[count - 1].last)
             span.pages[i] = cpu_pool_page(u->program->pool, op, u->tile->segment, slot, u->kv_head);
+    return span;
+}
+
+static void attend_span(const unit *u, uint32_t index, cpu_partial *partials)
+{
+    cpu_span span = span_at(u, index, 0, u->queries);
     u->program->device->tier->attend(&span, partials);
 }
 
@@ -168,10 +176,10 @@ static void unit_task(const void *context, uint32_t task, uint32_t worker)
     write_results(&u);
 }
 
-static void cut_tiles(job *j)
+static job cut_tiles(const cpu_program *program, const omni_op *op)
 {
-    const cpu_program *program = j->common.program;
-    const omni_op *op = j->common.op;
+    job made = {.common = cpu_job_for(program, op), .pieces = 1}, *j = &made;
+    j->group = op->width / program->head.size / program->pool->desc->kv_heads;
     uint32_t most_rows = MAX(TILE_QUERIES / j->group, 1);
     cpu_query_tile *tile = NULL;
     for (uint32_t row = 0; row < j->common.out.rows; row++) {
@@ -187,14 +195,13 @@ static void cut_tiles(job *j)
         j->most_spans = MAX(j->most_spans, tile->end_span - tile->first_span);
         j->most_queries = MAX(j->most_queries, tile->rows * j->group);
     }
+    return made;
 }
 
 void cpu_run_attention(const cpu_program *program, const omni_op *op)
 {
     uint32_t kv_heads = program->pool->desc->kv_heads, threads = program->device->threads;
-    job j = {.common = cpu_job_for(program, op), .pieces = 1};
-    j.group = op->width / program->head.size / kv_heads;
-    cut_tiles(&j);
+    job j = cut_tiles(program, op);
     /* Too few units to keep every thread busy, as in decoding, are split along their keys. */
     uint32_t units = j.tile_count * kv_heads;
     bool uneven = threads > 1 && units < 4 * threads && (j.tile_count > 1 || units % threads);
@@ -205,4 +212,46 @@ void cpu_run_attention(const cpu_program *program, const omni_op *op)
     cpu_workers_run(program->device->workers, unit_task, &j, units);
     if (program->head.size % STEP)
         cpu_stage(program, &j.common.out);
+}
+
+/* ---- Attention weights ---- */
+
+static void write_shares(const unit *u, uint32_t q, float *shares)
+{
+    const cpu_query *query = &u->scratch->queries[q];
+    const uint8_t *mask = u->tile->segment->key_mask;
+    float scores[SPAN], most = -INFINITY, total = 0;
+    memset(shares, 0, u->program->step->tap_slots * sizeof *shares);
+    for (uint32_t slot = query->first; slot <= query->last; slot++) {
+        if (slot == query->first || slot % SPAN == 0) {
+            cpu_span span = span_at(u, slot / SPAN, q, 1);
+            u->program->device->tier->score(&span, scores);
+        }
+        shares[slot] = mask && !mask[slot] ? -INFINITY : scores[slot % SPAN];
+        most = MAX(most, shares[slot]);
+    }
+    for (uint32_t slot = query->first; slot <= query->last; slot++)
+        total += shares[slot] = most == -INFINITY ? 0 : exp2f(shares[slot] - most);
+    for (uint32_t slot = query->first; total != 0 && slot <= query->last; slot++)
+        shares[slot] /= total;
+}
+
+static void tap_task(const void *context, uint32_t task, uint32_t worker)
+{
+    const job *j = context;
+    unit u = unit_at(j, task, worker);
+    const omni_step *step = u.program->step;
+    encode_queries(&u);
+    for (uint32_t q = 0; q < u.queries; q++) {
+        size_t row = u.tile->first_row + q / j->group;
+        size_t head = (row * j->common.op->width + query_column(&u, q)) / u.program->head.size;
+        write_shares(&u, q, op_tap(j->common.op, step) + head * step->tap_slots);
+    }
+}
+
+void cpu_run_attention_tap(const cpu_program *program, const omni_op *op)
+{
+    job j = cut_tiles(program, op);
+    cpu_workers_run(program->device->workers, tap_task, &j,
+                    j.tile_count * program->pool->desc->kv_heads);
 }

@@ -70,6 +70,7 @@ const omni_backend cpu_backend = {
     .weights_destroy = cpu_weights_destroy,
     .pool_create = cpu_pool_create,
     .pool_copy = cpu_pool_copy,
+    .pool_read = cpu_pool_read,
     .pool_destroy = cpu_pool_destroy,
     .program_create = cpu_program_create,
     .program_run = cpu_program_run,

@@ -71,8 +71,9 @@ static inline int low_plane_bits(int bits)
 typedef struct {
     const omni_op *op;
     const cpu_matrix *weight, *weight2;
-    const float *bias, *bias2, *residual; /* `residual` has the stride of `out` */
-    uint32_t matrix;                      /* of the stack */
+    const float *bias, *bias2;
+    const float *residual, *adapted[2]; /* with the stride of `out`; `adapted` adds to each product */
+    uint32_t matrix;                    /* of the stack */
     cpu_value in, out;
 } cpu_product;
 
@@ -146,6 +147,8 @@ typedef struct {
                          const float *weight, const float *angles, float *scratch, int16_t *codes);
     /* Writes one partial for each query. */
     void (*attend)(const cpu_span *span, cpu_partial *partials);
+    /* The scores of the span's first query in bits, for the pages that it sees. */
+    void (*score)(const cpu_span *span, float *scores);
     /* Folds `next` into `state`, whose factor counts as 1. */
     void (*merge)(const cpu_head *head, cpu_partial *state, const cpu_partial *next);
 } cpu_tier;

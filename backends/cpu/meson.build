@@ -28,8 +28,8 @@ endforeach
 backends += {
   'cpu': static_library(
     'cpu',
-    'attention.c', 'backend.c', 'pool.c', 'products.c', 'program.c', 'rowwise.c', 'tiers.c',
-    'topology.c', 'weights.c', 'workers.c',
+    'adapters.c', 'attention.c', 'backend.c', 'experts.c', 'pool.c', 'products.c', 'program.c',
+    'rowwise.c', 'tiers.c', 'topology.c', 'weights.c', 'workers.c',
     c_args: '-O3',
     link_whole: kernels,
     dependencies: backend_dep,

@@ -60,12 +60,32 @@ int32_t cpu_pool_copy(void *handle, uint32_t group, uint32_t to_page, uint32_t f
     return OMNI_PLUGIN_OK;
 }
 
+static uint8_t *head_page(const cpu_pool *pool, uint32_t group, size_t layer, size_t page,
+                          size_t head)
+{
+    return pool->memory[group] + page * page_bytes(pool, group) +
+           (layer * pool->desc->kv_heads + head) * pool->head.bytes;
+}
+
 uint8_t *cpu_pool_page(const cpu_pool *pool, const omni_op *op, const omni_segment *segment,
                        uint32_t slot, uint32_t head)
 {
-    size_t page = segment->pages[op->group][slot / PAGE];
-    return pool->memory[op->group] + page * page_bytes(pool, op->group) +
-           ((size_t)op->layer * pool->desc->kv_heads + head) * pool->head.bytes;
+    return head_page(pool, op->group, op->layer, segment->pages[op->group][slot / PAGE], head);
+}
+
+/* A slot's first pair of elements. The next is a panel's width further on. */
+static uint32_t *key_pairs(const cpu_pool *pool, uint8_t *page, size_t at)
+{
+    size_t lane = at % pool->device->tier->panel;
+    return (uint32_t *)(page + pool->head.keys_at) + (at - lane) * divide_up(pool->head.size, 2) +
+           lane;
+}
+
+/* A panel of elements from `first`, each beside that of the neighbouring slot. */
+static uint32_t *value_pairs(const cpu_pool *pool, uint8_t *page, size_t at, size_t first)
+{
+    return (uint32_t *)(page + pool->head.values_at) + first * (PAGE / 2) +
+           at / 2 * pool->device->tier->panel;
 }
 
 void cpu_pool_put_key(const cpu_pool *pool, uint8_t *page, uint32_t slot, float scale,
@@ -73,9 +93,9 @@ void cpu_pool_put_key(const cpu_pool *pool, uint8_t *page, uint32_t slot, float 
 {
     size_t width = pool->device->tier->panel, pairs = divide_up(pool->head.size, 2), at = slot % PAGE;
     ((float *)page)[at] = scale;
-    uint8_t *keys = page + pool->head.keys_at + ((at - at % width) * pairs + at % width) * 4;
+    uint32_t *keys = key_pairs(pool, page, at);
     for (size_t pair = 0; pair < pairs; pair++)
-        memcpy(keys + pair * width * 4, codes + 2 * pair, 4);
+        memcpy(keys + pair * width, codes + 2 * pair, 4);
 }
 
 void cpu_pool_put_value(const cpu_pool *pool, uint8_t *page, uint32_t slot, float scale,
@@ -84,10 +104,31 @@ void cpu_pool_put_value(const cpu_pool *pool, uint8_t *page, uint32_t slot, floa
     size_t width = pool->device->tier->panel, at = slot % PAGE;
     ((float *)page)[PAGE + at] = scale;
     /* An even slot clears its odd neighbour, which nothing has been stored in yet. */
-    uint32_t *restrict pairs = (uint32_t *)(page + pool->head.values_at) + at / 2 * width;
-    for (size_t first = 0; first < pool->head.size; first += width, pairs += PAGE / 2 * width)
+    for (size_t first = 0; first < pool->head.size; first += width) {
+        uint32_t *restrict pairs = value_pairs(pool, page, at, first);
         for (size_t i = 0; i < width; i++) {
             uint32_t code = (uint16_t)codes[first + i];
             pairs[i] = at % 2 ? (pairs[i] & 0xffff) | code << 16 : code;
         }
+    }
+}
+
+int32_t cpu_pool_read(void *handle, uint32_t group, uint32_t layer, uint32_t page, uint32_t slots,
+                      float *keys, float *values, omni_message *why)
+{
+    (void)why;
+    const cpu_pool *pool = handle;
+    size_t width = pool->device->tier->panel;
+    for (size_t at = 0; at < slots; at++)
+        for (size_t head = 0; head < pool->desc->kv_heads; head++) {
+            uint8_t *own = head_page(pool, group, layer, page, head);
+            const float *scales = (const float *)own + at;
+            for (size_t i = 0; i < pool->head.size; i++) {
+                uint32_t key = key_pairs(pool, own, at)[i / 2 * width];
+                uint32_t value = value_pairs(pool, own, at, i - i % width)[i % width];
+                *keys++ = scales[0] * (float)(int16_t)(key >> i % 2 * 16);
+                *values++ = scales[PAGE] * (float)(int16_t)(value >> at % 2 * 16);
+            }
+        }
+    return OMNI_PLUGIN_OK;
 }

@@ -48,6 +48,12 @@ static bool joins(const cpu_program *program, const omni_op *first, const omni_o
     return true;
 }
 
+uint32_t cpu_block_rows(const cpu_value *in, cpu_form form)
+{
+    size_t bytes = (size_t)in->rows * in->steps * form_step_bytes(form);
+    return round_up(divide_up(in->rows, divide_up(bytes, BLOCK_BYTES)), ROW_UNIT);
+}
+
 uint32_t cpu_run_products(const cpu_program *program, const omni_op *op)
 {
     job j;
@@ -57,11 +63,12 @@ uint32_t cpu_run_products(const cpu_program *program, const omni_op *op)
     do {
         j.products[count] = product_of(program, op + count);
         j.columns += j.products[count].out.steps;
-    } while (++count < MAX_PRODUCTS && joins(program, op, op + count));
+    } while (++count < MAX_PRODUCTS && !program->adapting && joins(program, op, op + count));
+    for (uint32_t which = 0; program->adapting && which < 2; which++)
+        j.products[0].adapted[which] = cpu_adapt(program, j.products, which);
 
     const cpu_value *in = &j.products[0].in;
-    size_t bytes = (size_t)in->rows * in->steps * form_step_bytes(j.products[0].weight->form);
-    j.block_rows = round_up(divide_up(in->rows, divide_up(bytes, BLOCK_BYTES)), ROW_UNIT);
+    j.block_rows = cpu_block_rows(in, j.products[0].weight->form);
     cpu_workers_run(program->device->workers, product_task, &j,
                     divide_up(in->rows, j.block_rows) * j.columns);
     return count;

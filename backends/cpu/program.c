@@ -1,7 +1,6 @@
 #include "cpu/program.h"
 
 enum {
-    LINE_FLOATS = 16,
     SPLIT_BYTES = 4 << 20 /* for the partial results of attention that is split along its keys */
 };
 
@@ -39,10 +38,12 @@ static uint8_t forms_needed(const cpu_program *program, const omni_op *op)
     return forms;
 }
 
-/* The extra line keeps the rows of a tile out of each other's cache sets. */
-static size_t stride_for(size_t width)
+static uint32_t forms_of_value(const cpu_program *program, int32_t id)
 {
-    return round_up(width, STEP) + LINE_FLOATS;
+    uint32_t forms = 0;
+    for (uint32_t i = 0; i < program->desc->op_count; i++)
+        forms |= program->desc->ops[i].out == id ? program->needs[i] : 0;
+    return forms;
 }
 
 /* Hands out the program's memory, or only counts it while there is none. */
@@ -53,20 +54,60 @@ static void *carve(cpu_program *program, size_t count, size_t size)
     return program->memory ? program->memory + at : NULL;
 }
 
-static cpu_value carve_value(cpu_program *program, int32_t id)
+static cpu_value carve_value(cpu_program *program, size_t rows, size_t width, uint32_t forms)
 {
-    const omni_program_desc *desc = program->desc;
-    uint8_t forms = 0;
-    for (uint32_t i = 0; i < desc->op_count; i++)
-        forms |= desc->ops[i].out == id ? program->needs[i] : 0;
     cpu_value value = {0};
-    size_t width = desc->value_widths[id], steps = divide_up(width, STEP);
     if (forms & NEEDS_PLAIN)
-        value.plain = carve(program, desc->max_rows * stride_for(width) + STEP, sizeof(float));
+        value.plain = carve(program, rows * stride_for(width) + STEP, sizeof(float));
     for (cpu_form form = 0; form < FORM_COUNT; form++)
         if (forms >> form & 1)
-            value.staged[form] = carve(program, desc->max_rows * steps, form_step_bytes(form));
+            value.staged[form] = carve(program, rows * divide_up(width, STEP), form_step_bytes(form));
     return value;
+}
+
+static void lay_out_experts(cpu_program *program)
+{
+    const omni_program_desc *desc = program->desc;
+    const cpu_matrix *matrices = program->weights->matrices;
+    size_t picks = 0, count = 0, width = 0, inner = 0;
+    uint32_t forms = 0;
+    for (const omni_op *op = desc->ops; op < desc->ops + desc->op_count; op++) {
+        if (op->kind != OMNI_OP_EXPERTS)
+            continue;
+        picks = MAX(picks, (size_t)desc->max_rows * op->choices);
+        count = MAX(count, matrices[op->weight].desc->stack);
+        width = MAX(width, op->width);
+        inner = MAX(inner, matrices[op->weight].desc->rows);
+        forms |= 1 << matrices[op->weight].form | 1 << matrices[op->weight2].form |
+                 1 << matrices[op->weight3].form;
+    }
+    cpu_experts *experts = &program->experts;
+    experts->picked = carve_value(program, picks, width, forms);
+    experts->inner = carve_value(program, picks, inner, forms);
+    experts->results = carve_value(program, picks, width, NEEDS_PLAIN);
+    experts->starts = carve(program, count + 1, sizeof(uint32_t));
+    experts->places = carve(program, picks, sizeof(uint32_t));
+    experts->blocks = carve(program, count + picks / ROW_UNIT, sizeof(cpu_expert_block));
+}
+
+/* What only adapters use comes last, so that without them it shares no page with the rest. */
+static void lay_out_adapters(cpu_program *program)
+{
+    const omni_program_desc *desc = program->desc;
+    size_t widest = 0;
+    for (uint32_t i = 0; i < desc->value_count; i++) {
+        widest = MAX(widest, desc->value_widths[i]);
+        if (!(forms_of_value(program, (int32_t)i) & NEEDS_PLAIN))
+            program->values[i].plain =
+                carve_value(program, desc->max_rows, desc->value_widths[i], NEEDS_PLAIN).plain;
+    }
+    for (size_t i = 0; i < 2; i++)
+        program->adapted[i] = carve_value(program, desc->max_rows, widest, NEEDS_PLAIN);
+    for (cpu_scratch *each = program->scratch; each < program->scratch + program->device->threads;
+         each++) {
+        each->adapter_in = carve_value(program, ROW_UNIT, widest, 1 << FORM_F32);
+        each->adapter_inner = carve_value(program, ROW_UNIT, OMNI_MAX_ADAPTER_RANK, 1 << FORM_F32);
+    }
 }
 
 static void lay_out(cpu_program *program)
@@ -76,12 +117,13 @@ static void lay_out(cpu_program *program)
     size_t widest = head->padded, queries = TILE_QUERIES;
     for (const omni_op *op = desc->ops; op < desc->ops + desc->op_count; op++) {
         widest = MAX(widest, is_product(op) ? 0 : round_up(op->width, STEP));
-        if (op->kind == OMNI_OP_ATTENTION)
+        if (op->kind == OMNI_OP_ATTENTION || op->kind == OMNI_OP_TAP_ATTENTION)
             queries = MAX(queries, op->width / head->size / program->pool->desc->kv_heads);
     }
     program->bytes = 0;
     for (uint32_t i = 0; i < desc->value_count; i++)
-        program->values[i] = carve_value(program, (int32_t)i);
+        program->values[i] = carve_value(program, desc->max_rows, desc->value_widths[i],
+                                         forms_of_value(program, (int32_t)i));
     for (uint32_t i = 0; i < program->device->threads; i++) {
         cpu_scratch *scratch = &program->scratch[i];
         scratch->row = carve(program, widest, sizeof(float));
@@ -93,6 +135,8 @@ static void lay_out(cpu_program *program)
     program->tiles = carve(program, desc->max_rows, sizeof(cpu_query_tile));
     program->split_capacity = SPLIT_BYTES / partial_bytes(head);
     program->split_partials = carve(program, SPLIT_BYTES, 1);
+    lay_out_experts(program);
+    lay_out_adapters(program);
 }
 
 int32_t cpu_program_create(void *device, const omni_program_desc *desc, void *weights, void *pool,
@@ -138,22 +182,15 @@ void cpu_program_destroy(void *handle)
 
 cpu_value cpu_input(const cpu_program *program, const omni_op *op, int32_t value, uint32_t width)
 {
-    cpu_value view = value >= 0 ? program->values[value] : (cpu_value){0};
-    view.rows = op_rows(op, program->step);
-    view.steps = divide_up(width, STEP);
-    view.stride = stride_for(width);
-    return view;
+    return value_view(value >= 0 ? &program->values[value] : &(cpu_value){0},
+                      op_rows(op, program->step), width, ~0U);
 }
 
 cpu_value cpu_output(const cpu_program *program, const omni_op *op)
 {
     cpu_value view = cpu_input(program, op, op->out, op->width);
-    uint8_t needs = program->needs[op - program->desc->ops];
-    if (!(needs & NEEDS_PLAIN))
-        view.plain = NULL;
-    for (cpu_form form = 0; form < FORM_COUNT; form++)
-        if (!(needs >> form & 1))
-            view.staged[form] = NULL;
+    uint32_t needs = program->needs[op - program->desc->ops] | (program->adapting ? NEEDS_PLAIN : 0);
+    view = value_view(&view, view.rows, op->width, needs);
     if (op->out == OMNI_VALUE_LOGITS) {
         view.plain = program->step->logits;
         view.stride = op->width;
@@ -177,6 +214,10 @@ static uint32_t run_from(const cpu_program *program, const omni_op *op)
         cpu_run_kv_store(program, op);
     else if (op->kind == OMNI_OP_ATTENTION)
         cpu_run_attention(program, op);
+    else if (op->kind == OMNI_OP_TAP_ATTENTION)
+        cpu_run_attention_tap(program, op);
+    else if (op->kind == OMNI_OP_EXPERTS)
+        cpu_run_experts(program, op);
     else
         cpu_run_rowwise(program, op);
     return 1;
@@ -189,6 +230,9 @@ int32_t cpu_program_run(void *handle, const omni_step *step, omni_message *why)
         return refuse(why, OMNI_PLUGIN_NO_MEMORY, "cannot start %u threads",
                       program->device->threads);
     program->step = step;
+    program->adapting = false;
+    for (uint32_t i = 0; i < step->segment_count; i++)
+        program->adapting |= step->segments[i].adapter != NULL;
     for (uint32_t i = 0; i < program->desc->op_count;)
         i += run_from(program, &program->desc->ops[i]);
     cpu_workers_end(program->device->workers);

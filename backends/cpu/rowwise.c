@@ -11,9 +11,17 @@ static const float *compute_row(const cpu_job *job, uint32_t row, float *scratch
     const omni_step *step = program->step;
     if (op->kind == OMNI_OP_GATHER)
         return plain_row(&job->in, step->output_rows[row]);
+    if (op->kind == OMNI_OP_ROUTE) {
+        cpu_value in = cpu_input(program, op, op->in, op->width - 2 * op->choices);
+        cpu_route_row(op, plain_row(&in, row), scratch);
+        return scratch;
+    }
     if (op->kind == OMNI_OP_EMBED) {
         memset(scratch, 0, sizeof *scratch * job->out.steps * STEP);
-        cpu_weights_add_row(program->weights, op->weight, step->tokens[row], op->scale, scratch);
+        if (step->tokens[row] == OMNI_NONE)
+            memcpy(scratch, step->embeddings + (size_t)row * op->width, op->width * sizeof *scratch);
+        else
+            cpu_weights_add_row(program->weights, op->weight, step->tokens[row], op->scale, scratch);
         if (op->weight2 != OMNI_NONE)
             cpu_weights_add_row(program->weights, op->weight2, step->positions[row], 1, scratch);
         return scratch;

@@ -176,6 +176,114 @@ START_TEST(nan_survives_staging)
     rig_free(&r);
 }
 
+START_TEST(given_embeddings)
+{
+    enum { WIDTH = 50 };
+    rig r;
+    rig_init(&r, _i);
+    float *table, given[3 * WIDTH], out[3 * WIDTH];
+    rig_op(&r, OMNI_OP_TAP, rig_input(&r, 3, WIDTH, &table), WIDTH);
+    r.ops[0].scale = 2;
+    for (size_t i = 0; i < OM_COUNT(given); i++)
+        given[i] = test_uniform(&r.seed);
+    omni_step step = rig_step(0, 3, &(omni_segment){0}, &(float *){out});
+    step.tokens = (const int32_t[]){OMNI_NONE, 1, OMNI_NONE};
+    step.embeddings = given;
+    rig_run(&r, TIER, 1, &step, 1);
+    for (size_t i = 0; i < OM_COUNT(out); i++)
+        ck_assert_float_eq(out[i], i / WIDTH == 1 ? 2 * table[i] : given[i]);
+    rig_free(&r);
+}
+
+/* Rows 0 to 4 and from 20 on have the adapter. */
+START_TEST(adapters)
+{
+    enum { ROWS = 31, COLUMNS = 70, OUTPUTS = 45 };
+    rig r;
+    rig_init(&r, _i);
+    int32_t pairs[RIG_WEIGHTS], in = exact_input(&r, ROWS, COLUMNS, 0x1p-7f, false);
+    omni_op *op = add_matmul(&r, formats[_i / RIG_TIERS % 4], in, OUTPUTS, false);
+    op->activation = OMNI_SILU;
+    bool gated = _i / RIG_TIERS >= 4;
+    if (gated) {
+        op->kind = OMNI_OP_GATED_MATMUL;
+        op->weight2 = rig_matrix(&r, formats[0], 1, OUTPUTS, COLUMNS, false);
+        rig_op(&r, OMNI_OP_TAP, op->out, OUTPUTS);
+    } else {
+        op->out = OMNI_VALUE_LOGITS;
+    }
+    for (int32_t weight = op->weight; weight <= op->weight + gated; weight++) {
+        uint32_t rank = rig_pick(&r, 1, 40);
+        pairs[weight] = rig_matrix(&r, formats[0], 1, rank, COLUMNS, false);
+        rig_matrix(&r, formats[0], 1, OUTPUTS, rank, false);
+    }
+    r.adapter = &(omni_adapter_desc){.pairs = pairs};
+    float wanted[ROWS][OUTPUTS], got[ROWS][OUTPUTS];
+    omni_step step = rig_step(0, ROWS, &(omni_segment){0}, &step.logits);
+    step.segments = (const omni_segment[]){
+        {0, 5, .adapter = r.adapter}, {5, 15, .adapter = NULL}, {20, 11, .adapter = r.adapter}};
+    step.segment_count = 3;
+    step.logits = wanted[0];
+    rig_run(&r, NULL, 1, &step, 1);
+    step.logits = got[0];
+    rig_run(&r, TIER, 2, &step, 1);
+    for (size_t row = 0; row < ROWS; row++)
+        ck_assert_double_lt(test_relative_error(got[row], wanted[row], OUTPUTS), 1e-5);
+    rig_free(&r);
+}
+
+/* ---- Experts ---- */
+
+/* Scores from a few values, so that there are ties. */
+static omni_op *add_route(rig *r, uint32_t rows, uint32_t count)
+{
+    float *scores;
+    int32_t in = rig_input(r, rows, count, &scores);
+    for (size_t i = 0; i < (size_t)rows * count; i++)
+        scores[i] = roundf(scores[i] * 4);
+    uint32_t choices = rig_pick(r, 1, OM_MIN(count, 8));
+    omni_op *op = rig_op(r, OMNI_OP_ROUTE, in, 2 * choices + count);
+    op->choices = choices;
+    op->normalised = rig_pick(r, 0, 1);
+    return op;
+}
+
+START_TEST(routes)
+{
+    for (uint32_t i = 0; i < 20; i++) {
+        rig r;
+        rig_init(&r, i);
+        uint32_t rows = rig_pick(&r, 1, 30);
+        add_route(&r, rows, i < 10 ? i + 1 : rig_pick(&r, 11, 260));
+        ck_assert_double_lt(rig_compare(&r, TIER, rows), 1e-6);
+    }
+}
+
+/* The last product's input is not rounded for f16 weights, nor for codes when it has one column. */
+START_TEST(experts)
+{
+    for (uint32_t i = 0; i < 4; i++) {
+        rig r;
+        rig_init(&r, _i * 4 + i);
+        uint32_t rows = i ? rig_pick(&r, 2, 60) : 1, count = rig_pick(&r, 1, 9);
+        uint32_t width = OM_MAX(pick_columns(&r, &FORMAT), 20),
+                 inner = i == 3 ? 1 : rig_pick(&r, 20, 100);
+        int32_t in = exact_input(&r, rows, width, i == 3 ? 0x1p-10f : 0x1p-7f, false),
+                residual = rig_input(&r, rows, width, NULL);
+        const omni_op *route = add_route(&r, rows, count);
+        omni_op *op = rig_op(&r, OMNI_OP_EXPERTS, in, width);
+        op->in2 = route->out;
+        op->choices = route->choices;
+        op->residual = i % 2 ? residual : OMNI_NONE;
+        op->activation = OMNI_SILU;
+        op->weight = rig_matrix(&r, FORMAT, count, inner, width, false);
+        op->weight2 = rig_matrix(&r, i == 2 ? formats[2] : FORMAT, count, inner, width, false);
+        op->weight3 = rig_matrix(&r, i == 3 && FORMAT.type == OMNI_CODES ? FORMAT : formats[1], count,
+                                 width, inner, false);
+        ck_assert_double_lt(rig_compare(&r, TIER, rows), 1e-5);
+    }
+}
+
 /* ---- Attention ---- */
 
 typedef struct {
@@ -241,7 +349,9 @@ static float *run_attention(const rig *r, const attention_case *c, const char *t
     static omni_segment segments[MOST_TOKENS];
     static omni_step steps[MOST_TOKENS];
     static float *taps[MOST_TOKENS];
-    size_t width = (size_t)c->heads * c->head_size, half = c->rope_size / 2, count = 0;
+    bool weights = r->ops[r->program.op_count - 1].kind == OMNI_OP_TAP_ATTENTION;
+    size_t width = (size_t)c->heads * (weights ? c->tokens : c->head_size), half = c->rope_size / 2,
+           count = 0;
     float *out = calloc(c->tokens * width, sizeof *out);
     float *angles = calloc(c->tokens * half * 2 + 1, sizeof *angles);
     for (int i = 0; i < PAGES; i++)
@@ -256,6 +366,7 @@ static float *run_attention(const rig *r, const attention_case *c, const char *t
         segments[count] = (omni_segment){.pages = {NULL, pages}, .key_mask = c->masked ? mask : NULL};
         taps[count] = out + t * width;
         steps[count] = rig_step(t, OM_MIN(chunk, c->tokens - t), &segments[count], &taps[count]);
+        steps[count].tap_slots = c->tokens;
         steps[count].ropes[0] = angles + 2 * half * t;
     }
     rig_run(r, tier, threads, steps, count);
@@ -283,6 +394,34 @@ START_TEST(attention)
     }
     free(whole);
     free(wanted);
+    rig_free(&r);
+}
+
+START_TEST(attention_weights_and_stored_pages)
+{
+    const attention_case *c = &attention_cases[_i / RIG_TIERS];
+    size_t rows = (size_t)c->tokens * c->heads,
+           page = (size_t)OMNI_PAGE_TOKENS * c->kv_heads * c->head_size;
+    rig r;
+    rig_init(&r, _i);
+    build_attention(&r, c);
+    omni_op *tap = &r.ops[--r.program.op_count - 1];
+    tap->kind = OMNI_OP_TAP_ATTENTION;
+    tap->out = OMNI_NONE;
+    float *stored = calloc(4 * page, sizeof *stored), *shares[2];
+    for (size_t i = 0; i < 2; i++) {
+        r.keys = stored + i * page;
+        r.values = stored + (2 + i) * page;
+        shares[i] = run_attention(&r, c, i ? TIER : NULL, 2, i ? 37 : MOST_TOKENS);
+    }
+    for (size_t at = 0; at < rows * c->tokens; at += c->tokens)
+        ck_assert_double_lt(test_relative_error(shares[1] + at, shares[0] + at, c->tokens),
+                            1.0 / 512);
+    for (size_t at = 0; at < 4 * page; at += 2 * page)
+        ck_assert_double_lt(test_relative_error(stored + at + page, stored + at, page), 1.0 / 2048);
+    free(shares[0]);
+    free(shares[1]);
+    free(stored);
     rig_free(&r);
 }
 
@@ -327,5 +466,11 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, what_follows_a_product, 0, RIG_TIERS);
     tcase_add_loop_test(tests, norms, 0, RIG_TIERS);
     tcase_add_loop_test(tests, attention, 0, (int)OM_COUNT(attention_cases) * RIG_TIERS);
+    tcase_add_loop_test(tests, attention_weights_and_stored_pages, 0,
+                        (int)OM_COUNT(attention_cases) * RIG_TIERS);
+    tcase_add_loop_test(tests, given_embeddings, 0, RIG_TIERS);
+    tcase_add_loop_test(tests, adapters, 0, 8 * RIG_TIERS);
+    tcase_add_loop_test(tests, routes, 0, RIG_TIERS);
+    tcase_add_loop_test(tests, experts, 0, CASES);
     tcase_add_loop_test(tests, nan_survives_the_cache, 0, RIG_TIERS);
 }

@@ -150,8 +150,13 @@ void rig_run(const rig *r, const char *tier, uint32_t threads, const omni_step *
         write_weight(r, backend, weights, i);
     ck_assert(!backend->pool_create(device->handle, &r->pool, &pool, &why));
     ck_assert(!backend->program_create(device->handle, &r->program, weights, pool, &program, &why));
+    if (r->adapter)
+        r->adapter->weights = weights;
     for (size_t i = 0; i < count; i++)
         ck_assert(!backend->program_run(program, &steps[i], &why));
+    if (r->keys)
+        ck_assert(!backend->pool_read(pool, 1, 1, steps[count - 1].segments->pages[1][0],
+                                      OMNI_PAGE_TOKENS, r->keys, r->values, &why));
     backend->program_destroy(program);
     backend->pool_destroy(pool);
     backend->weights_destroy(weights);

@@ -18,6 +18,9 @@ typedef struct {
     uint32_t widths[RIG_VALUES];
     omni_program_desc program;
     omni_pool_desc pool;
+    /* An adapter, which the steps' segments may point to. Its matrices are among the same weights. */
+    omni_adapter_desc *adapter;
+    float *keys, *values; /* if not NULL: where the last step's first page of layer 1 is read to */
 } rig;
 
 void rig_init(rig *r, uint64_t seed);

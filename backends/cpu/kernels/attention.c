@@ -84,6 +84,12 @@ INLINE vi visible_lanes(const cpu_span *span, const cpu_query *query, size_t key
     return visible;
 }
 
+INLINE vf in_bits(vf product, const cpu_query *query, float cap)
+{
+    vf x = product * query->scale;
+    return (cap != 0 ? cap_f(x, cap) : x) * (float)M_LOG2E;
+}
+
 /* Turns a row of scores into int16 weights that include the values' scales. Hidden keys, whose page
  * may hold anything, get exactly 0. `plain` says that the span is whole, all visible and uncapped. */
 INLINE void softmax(const bool plain, tile *t, size_t r)
@@ -95,8 +101,7 @@ INLINE void softmax(const bool plain, tile *t, size_t r)
     vi visible[SPAN / LANES];
     vf most = splat_f(-INFINITY);
     for (size_t key = first; key < end; key += LANES) {
-        vf x = load_f(scores + key) * query->scale;
-        x = (!plain && span->cap != 0 ? cap_f(x, span->cap) : x) * (float)M_LOG2E;
+        vf x = in_bits(load_f(scores + key), query, plain ? 0 : span->cap);
         visible[key / LANES] = plain ? splat_i(-1) : visible_lanes(span, query, key);
         store_f(scores + key, x);
         most = max_f(most, plain ? x : select_f(visible[key / LANES], x, most));
@@ -124,19 +129,35 @@ INLINE void softmax(const bool plain, tile *t, size_t r)
     partial->factor = all * (1.0f / CODE_NORM);
 }
 
+/* False if the queries see nothing of the span. */
+static bool find_pages(tile *t, uint32_t rows)
+{
+    size_t start = t->span->first_slot;
+    size_t first = MAX(t->queries[0].first, start),
+           end = MIN(t->queries[rows - 1].last + 1, start + SPAN);
+    t->first_page = (first - start) / PAGE;
+    t->end_page = divide_up(end - start, PAGE);
+    return first < end;
+}
+
+void TIERED(score)(const cpu_span *span, float *scores)
+{
+    tile t = {span, span->queries, span->codes, .partials = NULL};
+    find_pages(&t, 1);
+    score_keys(1, &t);
+    for (size_t key = t.first_page * PAGE; key < t.end_page * PAGE; key += LANES)
+        store_f(scores + key, in_bits(load_f(&t.scores[0][key]), t.queries, span->cap));
+}
+
 static void attend_tile(tile *t, uint32_t rows)
 {
     const cpu_span *span = t->span;
     size_t start = span->first_slot;
-    size_t first = MAX(t->queries[0].first, start),
-           end = MIN(t->queries[rows - 1].last + 1, start + SPAN);
-    if (first >= end) {
+    if (!find_pages(t, rows)) {
         for (size_t r = 0; r < rows; r++)
             partial_at(t->partials, span->head, r)->total = 0;
         return;
     }
-    t->first_page = (first - start) / PAGE;
-    t->end_page = divide_up(end - start, PAGE);
     WITH_CONSTANT_ROWS(rows, FLOAT_ROWS, score_keys, t)
     for (size_t r = 0; r < rows; r++) {
         const cpu_query *query = &t->queries[r];

@@ -42,9 +42,12 @@ INLINE vf activate(uint32_t activation, vf x)
 
 typedef float unit_sums[ROW_UNIT][STEP];
 
-static void multiply(const cpu_product *p, const cpu_matrix *weight, const float *bias,
-                     size_t first_row, size_t rows, size_t column, unit_sums sums)
+/* The product by `weight`, or by `weight2` if `which` is 1. */
+static void multiply(const cpu_product *p, size_t which, size_t first_row, size_t rows, size_t column,
+                     unit_sums sums)
 {
+    const cpu_matrix *weight = which ? p->weight2 : p->weight;
+    const float *bias = which ? p->bias2 : p->bias, *adapted = p->adapted[which];
     tile_kernel *kernel = kernel_for(&weight->desc->format);
     size_t height = tile_rows(weight->form);
     const uint8_t *panel = weight->data + p->matrix * weight->matrix_bytes +
@@ -56,6 +59,9 @@ static void multiply(const cpu_product *p, const cpu_matrix *weight, const float
     for (size_t r = 0; bias && r < rows; r++)
         for (size_t at = 0; at < STEP; at += LANES)
             store_f(&sums[r][at], load_f(&sums[r][at]) + load_f(bias + column * STEP + at));
+    for (size_t r = 0; adapted && r < rows; r++)
+        for (size_t at = 0; at < MIN(STEP, p->out.stride - column * STEP); at++)
+            sums[r][at] += adapted[(first_row + r) * p->out.stride + column * STEP + at];
 }
 
 static void finish(const cpu_product *p, size_t first_row, size_t rows, size_t column, unit_sums sums,
@@ -93,9 +99,9 @@ void TIERED(product)(const cpu_product *p, uint32_t first_row, uint32_t rows, ui
     for (size_t row = first_row; row < first_row + rows; row += ROW_UNIT) {
         size_t height = MIN(ROW_UNIT, first_row + rows - row);
         prefetch_outputs(&p->out, row, height, column);
-        multiply(p, p->weight, p->bias, row, height, column, sums);
+        multiply(p, 0, row, height, column, sums);
         if (p->weight2)
-            multiply(p, p->weight2, p->bias2, row, height, column, factors);
+            multiply(p, 1, row, height, column, factors);
         finish(p, row, height, column, sums, factors);
     }
 }

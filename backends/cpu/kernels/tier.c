@@ -16,5 +16,6 @@ const cpu_tier TIERED(tier) = {
     .product = TIERED(product),
     .encode_head = TIERED(encode_head),
     .attend = TIERED(attend),
+    .score = TIERED(score),
     .merge = TIERED(merge),
 };

@@ -44,6 +44,7 @@ void TIERED(product)(const cpu_product *product, uint32_t first_row, uint32_t ro
 float TIERED(encode_head)(const omni_op *op, const cpu_head *head, const float *in,
                           const float *weight, const float *angles, float *scratch, int16_t *codes);
 void TIERED(attend)(const cpu_span *span, cpu_partial *partials);
+void TIERED(score)(const cpu_span *span, float *scores);
 void TIERED(merge)(const cpu_head *head, cpu_partial *state, const cpu_partial *next);
 
 #endif
