@@ -124,6 +124,7 @@ void omni_cache_release(omni_cache *cache)
     om_free(cache->generated);
     om_free(cache->taps);
     om_free(cache->ropes);
+    om_free(cache->embeddings);
     om_free(cache->logits);
     omni_model_release(cache->model);
     om_free(cache);

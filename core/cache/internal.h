@@ -1,4 +1,4 @@
-/* The cache and its sessions, for the files of this folder. */
+/* The cache and its sessions, for the files of this folder and of evaluate/. */
 #ifndef OM_CACHE_INTERNAL_H
 #define OM_CACHE_INTERNAL_H
 
@@ -16,11 +16,11 @@ typedef struct om_page_pool {
     uint32_t freed_count;
 } om_page_pool;
 
-/* One session's rows in a step: its next `rows` tokens, of which the last `outputs` are output rows.
- */
+/* One session's rows in a step: its next `rows` tokens. */
 typedef struct om_part {
     omni_session *session;
-    uint32_t rows, outputs;
+    uint32_t rows;
+    bool outputs; /* whether the last is to be added to the output rows */
 } om_part;
 
 struct omni_cache {
@@ -42,6 +42,7 @@ struct omni_cache {
     uint32_t *output_rows;
     float **taps;
     float *ropes;
+    float *embeddings; /* made when a session is first given some */
     float *logits;
     size_t logits_capacity;
 };
@@ -49,7 +50,8 @@ struct omni_cache {
 /* What a token's arithmetic depends on besides its id, kept so that it can be computed again. */
 typedef struct om_place {
     int32_t position;
-    uint32_t length; /* effective: where the append that brought it ended */
+    uint32_t length;    /* effective: where the append that brought it ended */
+    uint32_t embedding; /* how many of the earlier tokens were given as embeddings */
     bool generated;
 } om_place;
 
@@ -63,6 +65,9 @@ struct omni_session {
     om_place *places;
     uint8_t *visible;
     bool masked; /* whether `visible` may hold a 0 */
+
+    float *embeddings; /* of the tokens that are OMNI_NONE, in order */
+    size_t embedding_count, embedding_capacity;
 
     size_t computed; /* the leading tokens whose K and V are stored */
     size_t held;     /* the entries of each page table; those behind a window are OMNI_NONE */
@@ -87,6 +92,8 @@ void om_page_pool_free(om_page_pool *pool);
 /* OMNI_ERROR_CACHE_FULL unless all these sessions can be computed to their ends. */
 omni_status om_pages_check(const omni_cache *cache, const om_feed *feeds, size_t count,
                            omni_error **error);
+/* How many new sequences of this length have room. */
+size_t om_pages_room(const omni_cache *cache, size_t length);
 /* Gives the session pages of its own for its next `rows` tokens. */
 omni_status om_pages_reserve(omni_session *session, size_t rows, omni_error **error);
 /* Counts those tokens as computed, and frees the pages that fell behind a window. */
@@ -97,13 +104,29 @@ void om_pages_share(const omni_session *session, omni_session *copy);
 
 /* ---- session.c ---- */
 
-/* Checks the tokens and adds them to the session's inputs. `positions` and `mask` may be NULL. */
-omni_status om_session_push(const om_feed *feed, const int32_t *positions, const int32_t *mask,
-                            omni_error **error);
+/* One entry for each token of a feed. Any may be NULL. */
+typedef struct om_extras {
+    const int32_t *positions, *mask;
+    const float *embeddings; /* read where the token is OMNI_NONE */
+} om_extras;
+
+/* Enters a session into the call's batch. */
+omni_status om_session_join(const omni_cache *cache, omni_session *session, omni_error **error);
+/* Ends the batch, and after a failure takes back all that was pushed. */
+void om_sessions_leave(const om_feed *feeds, size_t count, omni_status status);
+/* Checks the tokens and adds them to the session's inputs. */
+omni_status om_session_push(const om_feed *feed, const om_extras *extras, omni_error **error);
 void om_session_truncate(omni_session *session, size_t length);
 /* Makes `logits` those of the last token. */
 omni_status om_session_refresh(omni_session *session, omni_error **error);
 void om_session_free(omni_session *session);
+
+/* ---- read.c ---- */
+
+/* Fills `keys` and `values`, which may be NULL, as [kv_heads, slots, head_size]. It passes over
+ * tokens that have left the layer's window. */
+omni_status om_session_read(const omni_session *session, uint32_t layer, size_t slots, float *keys,
+                            float *values, omni_error **error);
 
 /* ---- step.c ---- */
 

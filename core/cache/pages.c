@@ -90,6 +90,14 @@ omni_status om_pages_check(const omni_cache *cache, const om_feed *feeds, size_t
     return OMNI_OK;
 }
 
+size_t om_pages_room(const omni_cache *cache, size_t length)
+{
+    size_t least = SIZE_MAX;
+    for (uint32_t g = 0; g < cache->graph.pool.group_count; g++)
+        least = OM_MIN(least, available(&cache->pages[g]));
+    return least / pages_for(length);
+}
+
 static omni_status own_open_page(omni_session *session, uint32_t group, omni_error **error)
 {
     omni_cache *cache = session->cache;

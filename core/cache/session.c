@@ -60,9 +60,49 @@ omni_status omni_session_create(omni_cache *cache, const omni_options *options,
     return om_session_create(cache, om_option_adapter(options), session, error);
 }
 
-omni_status om_session_push(const om_feed *feed, const int32_t *positions, const int32_t *mask,
-                            omni_error **error)
+omni_status om_session_join(const omni_cache *cache, omni_session *session, omni_error **error)
 {
+    if (!session || session->cache != cache)
+        return om_fail(error, OMNI_ERROR_ARGUMENT, "a session in the batch is not of this cache");
+    if (session->in_batch)
+        return om_fail(error, OMNI_ERROR_ARGUMENT, "a session is in the batch twice");
+    session->in_batch = true;
+    session->count_before = session->count;
+    return OMNI_OK;
+}
+
+void om_sessions_leave(const om_feed *feeds, size_t count, omni_status status)
+{
+    for (size_t i = 0; i < count; i++) {
+        feeds[i].session->in_batch = false;
+        if (status)
+            om_session_truncate(feeds[i].session, feeds[i].session->count_before);
+    }
+}
+
+static omni_status make_embedding_room(omni_session *session, size_t count, omni_error **error)
+{
+    omni_cache *cache = session->cache;
+    size_t bytes = cache->model->description.hidden_size * sizeof(float);
+    if (count && !cache->embeddings)
+        cache->embeddings = om_alloc(cache->limits.chunk, bytes);
+    if (count && !(cache->embeddings &&
+                   om_reserve(&session->embeddings, &session->embedding_capacity, count, bytes)))
+        return om_no_memory(error);
+    return OMNI_OK;
+}
+
+static void keep_embedding(omni_session *session, const float *embedding)
+{
+    const om_description *model = &session->cache->model->description;
+    float *kept = session->embeddings + session->embedding_count++ * model->hidden_size;
+    for (size_t i = 0; i < model->hidden_size; i++)
+        kept[i] = embedding[i] * model->input_scale;
+}
+
+omni_status om_session_push(const om_feed *feed, const om_extras *extras, omni_error **error)
+{
+    const int32_t *positions = extras->positions, *mask = extras->mask;
     omni_session *session = feed->session;
     const om_description *model = &session->cache->model->description;
     uint32_t context = session->cache->limits.context;
@@ -71,8 +111,11 @@ omni_status om_session_push(const om_feed *feed, const int32_t *positions, const
                        "the context is full: %zu tokens and %zu more are past its limit of %u",
                        session->count, feed->count, context);
     size_t length = positions ? 0 : OM_MAX(feed->length, session->count + feed->count);
+    size_t embeddings = session->embedding_count;
     for (size_t i = 0; i < feed->count; i++) {
-        if ((uint32_t)feed->tokens[i] >= model->vocab_size)
+        if (extras->embeddings && feed->tokens[i] == OMNI_NONE)
+            embeddings++;
+        else if ((uint32_t)feed->tokens[i] >= model->vocab_size)
             return om_fail(error, OMNI_ERROR_ARGUMENT,
                            "token id %d at index %zu is outside the vocabulary of %u",
                            feed->tokens[i], i, model->vocab_size);
@@ -86,14 +129,18 @@ omni_status om_session_push(const om_feed *feed, const int32_t *positions, const
     /* The caller may be appending a part of this session's own tokens, which are about to move. */
     size_t offset = (uintptr_t)feed->tokens - (uintptr_t)session->tokens;
     bool own = offset < session->capacity * sizeof(int32_t);
+    OM_TRY(make_embedding_room(session, embeddings, error));
     OM_TRY(make_room(session, session->count + feed->count, error));
     const int32_t *tokens = own ? session->tokens + offset / sizeof(int32_t) : feed->tokens;
     bool generated = feed->generated || (feed->count == 1 && !feed->length);
     for (size_t i = 0; i < feed->count; i++, session->count++) {
         size_t slot = session->count;
         session->tokens[slot] = tokens[i];
-        session->places[slot] = (om_place){positions ? positions[i] : (int32_t)slot,
-                                           feed->generated ? slot + 1 : length, generated};
+        session->places[slot] =
+            (om_place){positions ? positions[i] : (int32_t)slot, feed->generated ? slot + 1 : length,
+                       session->embedding_count, generated};
+        if (tokens[i] == OMNI_NONE)
+            keep_embedding(session, extras->embeddings + i * model->hidden_size);
         session->visible[slot] = !mask || mask[i];
         session->masked |= !session->visible[slot];
     }
@@ -102,6 +149,8 @@ omni_status om_session_push(const om_feed *feed, const int32_t *positions, const
 
 void om_session_truncate(omni_session *session, size_t length)
 {
+    if (length < session->count)
+        session->embedding_count = session->places[length].embedding;
     session->count = length;
     if (session->logits_after > length)
         session->logits_after = 0;
@@ -158,7 +207,12 @@ static omni_status copy_session(const omni_session *session, omni_session *copy,
     if (!count)
         return OMNI_OK;
     OM_TRY(make_room(copy, count, error));
+    OM_TRY(make_embedding_room(copy, session->embedding_count, error));
     copy->count = count;
+    if ((copy->embedding_count = session->embedding_count))
+        memcpy(copy->embeddings, session->embeddings,
+               copy->embedding_count * session->cache->model->description.hidden_size *
+                   sizeof(float));
     memcpy(copy->tokens, session->tokens, count * sizeof *copy->tokens);
     memcpy(copy->places, session->places, count * sizeof *copy->places);
     memcpy(copy->visible, session->visible, count * sizeof *copy->visible);
@@ -201,6 +255,7 @@ void omni_session_release(omni_session *session)
     om_free(session->tokens);
     om_free(session->places);
     om_free(session->visible);
+    om_free(session->embeddings);
     om_free(session->logits);
     omni_adapter_release(session->adapter);
     /* Another thread may be in a step, so the pages are left for the cache's next caller. */

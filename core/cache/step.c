@@ -33,9 +33,15 @@ static void add_part(omni_cache *cache, const om_part *part, omni_step *step)
         for (uint32_t t = 0; t < model->rope_count; t++)
             om_rope_angles(&model->ropes[t], model->rope_size, place.position, place.length,
                            rope_table(cache, t) + row * model->rope_size);
-        if (i + part->outputs >= part->rows)
-            cache->output_rows[step->output_count++] = row;
+        if (session->tokens[slot] == OMNI_NONE) {
+            size_t width = model->hidden_size;
+            step->embeddings = cache->embeddings;
+            memcpy(cache->embeddings + row * width, session->embeddings + place.embedding * width,
+                   width * sizeof(float));
+        }
     }
+    if (part->outputs)
+        cache->output_rows[step->output_count++] = step->rows - 1;
 }
 
 omni_status om_cache_step(omni_cache *cache, uint32_t count, omni_step *step, omni_error **error)
@@ -122,36 +128,18 @@ omni_status om_cache_catch_up(omni_cache *cache, const om_feed *feeds, size_t co
     return OMNI_OK;
 }
 
-static omni_status check_feed(const omni_cache *cache, const om_feed *feed, omni_error **error)
-{
-    if (!feed->session || feed->session->cache != cache)
-        return om_fail(error, OMNI_ERROR_ARGUMENT, "a session in the batch is not of this cache");
-    if (feed->session->in_batch)
-        return om_fail(error, OMNI_ERROR_ARGUMENT, "a session is in the batch twice");
-    if (feed->count && !feed->tokens)
-        return om_fail(error, OMNI_ERROR_ARGUMENT, "missing tokens");
-    return OMNI_OK;
-}
-
 omni_status om_cache_feed(omni_cache *cache, const om_feed *feeds, size_t count,
                           const omni_options *options, omni_error **error)
 {
     OM_TRY(om_cache_enter(cache, error));
     omni_status status = OMNI_OK;
     size_t joined = 0;
-    while (!status && joined < count && !(status = check_feed(cache, &feeds[joined], error))) {
-        omni_session *session = feeds[joined].session;
-        session->in_batch = true;
-        session->count_before = session->count;
-        status = om_session_push(&feeds[joined++], NULL, NULL, error);
-    }
+    while (!status && joined < count &&
+           !(status = om_session_join(cache, feeds[joined].session, error)))
+        status = om_session_push(&feeds[joined++], &(om_extras){0}, error);
     if (!status)
         status = om_cache_catch_up(cache, feeds, count, options, error);
-    for (size_t i = 0; i < joined; i++) {
-        feeds[i].session->in_batch = false;
-        if (status)
-            om_session_truncate(feeds[i].session, feeds[i].session->count_before);
-    }
+    om_sessions_leave(feeds, joined, status);
     return om_cache_leave(cache, status);
 }
 
@@ -159,6 +147,8 @@ omni_status omni_session_append(omni_session *session, const int32_t *tokens, si
                                 const omni_options *options, omni_error **error)
 {
     OM_REQUIRE(session);
+    if (count)
+        OM_REQUIRE(tokens);
     return om_cache_feed(session->cache, &(om_feed){session, tokens, count, 0, false}, 1, options,
                          error);
 }

@@ -194,9 +194,18 @@ omni_status omni_cache_create(omni_model *model, const omni_options *options, om
 omni_status omni_cache_append(omni_cache *cache, omni_session *const *sessions, const size_t *counts,
                               size_t session_count, const int32_t *tokens,
                               const omni_options *options, omni_error **error);
+/* As omni_session_evaluate, for `batch` sequences that are padded to `count` tokens. Per-token
+ * options and results gain that first dimension, and the losses cover the whole batch. Sequence i
+ * continues sessions[i]; with `sessions` NULL they all start afresh and nothing is kept. `embeddings`
+ * is NULL or [batch, count, hidden size], and is the input where a token is -1, or everywhere if
+ * `tokens` is NULL. */
+omni_status omni_cache_evaluate(omni_cache *cache, omni_session *const *sessions, size_t batch,
+                                const int32_t *tokens, const float *embeddings, size_t count,
+                                const omni_options *options, omni_tensors **results,
+                                omni_error **error);
 void omni_cache_release(omni_cache *cache);
 
-/* An empty sequence in the cache. */
+/* An empty sequence in the cache. Of the options it reads the adapter. */
 omni_status omni_session_create(omni_cache *cache, const omni_options *options,
                                 omni_session **session, omni_error **error);
 /* Runs the model over more tokens, any number at once. Of the options it reads progress.
@@ -211,7 +220,11 @@ omni_status omni_session_evaluate(omni_session *session, const int32_t *tokens, 
 /* The logits after the last token, valid until the next call that changes this session. After a
  * rewind this computes them again. Errors: as omni_session_append. */
 omni_status omni_session_logits(omni_session *session, const float **logits, omni_error **error);
-/* The session's tokens, valid until the next call that changes it. */
+/* One layer's "keys" (after RoPE) and "values", each [KV heads, tokens, head size]. Tokens that have
+ * left a sliding window give zeros. Errors: as omni_session_append. */
+omni_status omni_session_read_kv(omni_session *session, uint32_t layer, omni_tensors **results,
+                                 omni_error **error);
+/* The session's tokens, with -1 for an embedding; valid until the next call that changes it. */
 const int32_t *omni_session_tokens(const omni_session *session, size_t *count);
 /* Keeps the first `length` tokens. Errors: BUSY. */
 omni_status omni_session_rewind(omni_session *session, size_t length, omni_error **error);
