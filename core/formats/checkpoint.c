@@ -2,7 +2,7 @@
 #include "formats/checkpoint.h"
 
 #include "base/json.h"
-#include "formats/gguf.h"
+#include "formats/gguf_model.h"
 #include "formats/gguf_parts.h"
 #include "formats/safetensors.h"
 
@@ -19,7 +19,7 @@ typedef struct {
 } container;
 
 static const container containers[] = {
-    {"*.gguf", NULL, NULL, true, NULL},
+    {"*.gguf", NULL, NULL, true, om_gguf_model_read},
     {"*.safetensors", "model.safetensors", "model.safetensors.index.json", false,
      om_safetensors_read},
     {"*.bin", "pytorch_model.bin", "pytorch_model.bin.index.json", false, NULL},

@@ -8,14 +8,6 @@
 
 enum { OM_MAX_RANK = 4 };
 
-/* How a file stores elements. */
-typedef struct om_element_type {
-    const char *name;
-    uint32_t bytes;                 /* of an element, or of a block of codes */
-    int32_t weight_type;            /* OMNI_F32 and so on, or OMNI_NONE if it cannot be a weight */
-    const struct om_blocks *blocks; /* for OMNI_CODES */
-} om_element_type;
-
 /* The bytes of `count` elements, which are whole blocks. */
 static inline uint64_t om_element_bytes(const om_element_type *type, uint64_t count)
 {

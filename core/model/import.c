@@ -44,7 +44,7 @@ typedef struct {
     import *job;
     omni_thread *thread;
     bool is_caller;
-    scratch raw, strip, floats, codes, scales;
+    scratch raw, strip, floats, codes, scales, subs;
     omni_status status;
     omni_error *error;
 } worker;
@@ -70,12 +70,13 @@ static omni_status read_rows(worker *self, const om_source *source, size_t first
                              size_t columns)
 {
     const om_file *file = &self->job->plan->checkpoint.files[source->tensor->file];
-    size_t size = source->tensor->type->bytes;
-    uint64_t offset = source->offset + first * source->row_stride * size;
-    if (!reserve(&self->raw, rows * columns * size))
+    const om_element_type *type = source->tensor->type;
+    size_t size = type->bytes, row_bytes = om_element_bytes(type, columns);
+    uint64_t offset = source->offset + om_element_bytes(type, first * source->row_stride);
+    if (!reserve(&self->raw, rows * row_bytes))
         return om_no_memory(&self->error);
     if (source->column_stride == 1)
-        return read_runs(file, offset, source->row_stride * size, rows, columns * size,
+        return read_runs(file, offset, om_element_bytes(type, source->row_stride), rows, row_bytes,
                          self->raw.data, &self->error);
     if (!reserve(&self->strip, rows * STRIP_COLUMNS * size))
         return om_no_memory(&self->error);
@@ -84,13 +85,54 @@ static omni_status read_rows(worker *self, const om_source *source, size_t first
         size_t count = OM_MIN(STRIP_COLUMNS, columns - at);
         OM_TRY(read_runs(file, offset + at * stride, stride, count, rows * size, self->strip.data,
                          &self->error));
-        om_floats_transpose(source->tensor->type->weight_type, self->strip.data, count, rows,
+        om_floats_transpose(type->weight_type, self->strip.data, count, rows,
                             (char *)self->raw.data + at * size, columns);
     }
     return OMNI_OK;
 }
 
-/* Points the chunk at its rows in the weight's format. False without memory. */
+/* Undoes om_tensor.interleaved for the `count` items of `bytes` in `raw`. False without memory. */
+static bool separate_halves(worker *self, size_t run, size_t count, size_t bytes)
+{
+    if (!reserve(&self->strip, count * bytes))
+        return false;
+    scratch from = self->raw, to = self->strip;
+    for (size_t i = 0; i < count; i++) {
+        size_t within = i % run, place = i - within + within % 2 * (run / 2) + within / 2;
+        memcpy((char *)to.data + place * bytes, (char *)from.data + i * bytes, bytes);
+    }
+    self->raw = to;
+    self->strip = from;
+    return true;
+}
+
+static omni_status not_finite(worker *self, const om_tensor *tensor)
+{
+    return om_fail(&self->error, OMNI_ERROR_NUMERIC, "%s: tensor %s holds NaN or infinity",
+                   self->job->plan->checkpoint.files[tensor->file].path, tensor->name);
+}
+
+/* Points the chunk at the codes and scales of the `count` elements in `raw`. */
+static omni_status unpack(worker *self, const om_tensor *tensor, size_t count, omni_weight_chunk *chunk)
+{
+    const om_blocks *type = tensor->type->blocks;
+    size_t blocks = count / type->elements, groups = count / type->format.group;
+    if (!reserve(&self->codes, count) || !reserve(&self->scales, 2 * blocks * sizeof(uint16_t)) ||
+        !reserve(&self->subs, 2 * groups))
+        return om_no_memory(&self->error);
+    uint16_t *scales = self->scales.data;
+    int8_t *subs = self->subs.data;
+    om_codes codes = {self->codes.data, scales, scales + blocks, subs, subs + groups};
+    type->unpack(self->raw.data, blocks, codes);
+    chunk->data = codes.codes;
+    chunk->scales = codes.scales;
+    chunk->mins = codes.mins;
+    chunk->sub_scales = codes.sub_scales;
+    chunk->sub_mins = codes.sub_mins;
+    return om_blocks_finite(type, codes, blocks) ? OMNI_OK : not_finite(self, tensor);
+}
+
+/* Points the chunk at its floats in the weight's format. False without memory. */
 static bool convert(worker *self, uint32_t type, const omni_weight_desc *weight,
                     omni_weight_chunk *chunk)
 {
@@ -117,6 +159,25 @@ static bool convert(worker *self, uint32_t type, const omni_weight_desc *weight,
     return true;
 }
 
+static omni_status take_floats(worker *self, const om_source *source, schedule *own,
+                               omni_weight_chunk *chunk)
+{
+    const omni_weight_desc *weight = &self->job->model->weights[source->weight];
+    uint32_t type = source->tensor->type->weight_type;
+    float peak = om_floats_peak(type, self->raw.data, (size_t)chunk->rows * weight->columns);
+    if (isinf(peak))
+        return not_finite(self, source->tensor);
+    for (float seen = own->peak; seen < peak;)
+        if (atomic_compare_exchange_weak(&own->peak, &seen, peak))
+            break;
+    chunk->data = self->raw.data;
+    if (!convert(self, type, weight, chunk))
+        return om_no_memory(&self->error);
+    for (size_t i = 0; source->addend && i < weight->columns; i++)
+        ((float *)chunk->data)[i] += source->addend;
+    return OMNI_OK;
+}
+
 static omni_status import_chunk(worker *self, size_t index, size_t number)
 {
     import *job = self->job;
@@ -124,25 +185,20 @@ static omni_status import_chunk(worker *self, size_t index, size_t number)
     const omni_weight_desc *weight = &job->model->weights[source->weight];
     schedule *own = &job->schedules[index];
     uint32_t first = (number - (index ? own[-1].end : 0)) * own->rows;
-    uint32_t rows = OM_MIN(own->rows, weight->rows - first), type = source->tensor->type->weight_type;
-    size_t count = (size_t)rows * weight->columns;
+    uint32_t rows = OM_MIN(own->rows, weight->rows - first);
+    size_t count = (size_t)rows * weight->columns, items = weight->is_vector ? count : rows;
     OM_TRY(read_rows(self, source, first, rows, weight->columns));
-
-    float peak = om_floats_peak(type, self->raw.data, count);
-    if (isinf(peak))
-        return om_fail(&self->error, OMNI_ERROR_NUMERIC, "%s: tensor %s holds NaN or infinity",
-                       job->plan->checkpoint.files[source->tensor->file].path, source->tensor->name);
-    for (float seen = own->peak; seen < peak;)
-        if (atomic_compare_exchange_weak(&own->peak, &seen, peak))
-            break;
-
-    omni_weight_chunk chunk = {source->matrix, first, rows, .data = self->raw.data};
-    if (!convert(self, type, weight, &chunk))
+    const om_tensor *tensor = source->tensor;
+    if (tensor->interleaved &&
+        !separate_halves(self, tensor->interleaved, items, om_element_bytes(tensor->type, count / items)))
         return om_no_memory(&self->error);
+    omni_weight_chunk chunk = {source->matrix, first, .rows = rows};
+    OM_TRY(tensor->type->blocks ? unpack(self, tensor, count, &chunk)
+                                : take_floats(self, source, own, &chunk));
     omni_message why = {{0}};
     int32_t result = job->device->backend->weights_write(job->weights, source->weight, &chunk, &why);
     OM_TRY(om_device_check(job->device, result, &why, &self->error));
-    job->done += count * source->tensor->type->bytes;
+    job->done += om_element_bytes(tensor->type, count);
     return OMNI_OK;
 }
 
@@ -163,13 +219,13 @@ static void work(void *argument)
         if (self->status)
             *job->stop = true;
     }
-    scratch *buffers[] = {&self->raw, &self->strip, &self->floats, &self->codes, &self->scales};
+    scratch *buffers[] = {&self->raw, &self->strip, &self->floats, &self->codes, &self->scales, &self->subs};
     for (size_t i = 0; i < OM_COUNT(buffers); i++)
         om_free(buffers[i]->data);
 }
 
 /* A transposed matrix takes a read for each column of a chunk. So its chunks are taller, as far as
- * all threads' chunks together stay within a sixteenth of the file. */
+ * all threads' chunks together stay within a sixteenth of the file. Interleaved rows stay together. */
 static uint32_t chunk_rows(const import *job, const om_source *source, uint32_t columns)
 {
     uint64_t rows = CHUNK_ELEMENTS / columns;
@@ -177,7 +233,10 @@ static uint32_t chunk_rows(const import *job, const om_source *source, uint32_t 
         uint64_t affordable = job->total / 16 / job->threads / columns / source->tensor->type->bytes;
         rows = OM_MAX(rows, OM_MIN(affordable, TRANSPOSED_ROWS));
     }
-    return OM_MAX(rows / OMNI_CHUNK_ROWS, 1) * OMNI_CHUNK_ROWS;
+    uint32_t step = OMNI_CHUNK_ROWS;
+    while (source->tensor->interleaved && step % source->tensor->interleaved)
+        step += OMNI_CHUNK_ROWS;
+    return OM_MAX(rows / step, 1) * step;
 }
 
 static void make_schedules(import *job)
@@ -185,7 +244,7 @@ static void make_schedules(import *job)
     const om_source *sources = job->plan->sources;
     for (size_t i = 0; i < job->plan->count; i++) {
         const omni_weight_desc *weight = &job->model->weights[sources[i].weight];
-        job->total += (uint64_t)weight->rows * weight->columns * sources[i].tensor->type->bytes;
+        job->total += om_element_bytes(sources[i].tensor->type, (uint64_t)weight->rows * weight->columns);
     }
     job->threads = OM_MIN(job->device->info.threads, job->total / BYTES_PER_THREAD);
     job->threads = OM_MAX(job->threads, 1);
@@ -224,7 +283,8 @@ static omni_status run(import *job, omni_error **error)
     return status;
 }
 
-/* The first source from `index` on that f16 scales cannot serve, or the number of sources. */
+/* The first source from `index` on that f16 scales cannot serve, or the number of sources. One that
+ * came as codes has a peak of 0. */
 static size_t next_unfit(const import *job, size_t index)
 {
     for (; index < job->plan->count; index++) {

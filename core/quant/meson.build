@@ -1,1 +1,1 @@
-core_sources += files('floats.c', 'quantise.c')
+core_sources += files('blocks.c', 'floats.c', 'quantise.c')
