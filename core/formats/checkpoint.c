@@ -5,6 +5,7 @@
 #include "formats/gguf_model.h"
 #include "formats/gguf_parts.h"
 #include "formats/safetensors.h"
+#include "formats/torch.h"
 
 #include <dirent.h>
 #include <fnmatch.h>
@@ -23,8 +24,8 @@ static const container containers[] = {
     {"*.safetensors", "model.safetensors", "model.safetensors.index.json", false,
      om_safetensors_read},
     {"*.bin", "pytorch_model.bin", "pytorch_model.bin.index.json", false, NULL},
-    {"*.pth", NULL, NULL, true, NULL},
-    {"*.pt", NULL, NULL, false, NULL},
+    {"*.pth", NULL, NULL, true, om_torch_read},
+    {"*.pt", NULL, NULL, false, om_torch_read},
 };
 static const container *const gguf_container = containers;
 
@@ -143,11 +144,12 @@ static omni_status add_files(om_checkpoint *checkpoint, const char *folder, cons
     return status;
 }
 
-/* Not a hidden file, a vision projector, or a later part of a split model. */
+/* Not a hidden file, a vision projector, an adapter, a trainer's state or a later part. */
 static bool starts_model(const char *name)
 {
     const container *kind = container_by_name(name);
     return kind && kind->any_name && name[0] != '.' && !strstr(name, "mmproj") &&
+           fnmatch("lora*.pth", name, 0) != 0 && fnmatch("*_resume.pth", name, 0) != 0 &&
            (!om_gguf_is_part(name) || strstr(name, "-00001-of-"));
 }
 
