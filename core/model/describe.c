@@ -25,7 +25,7 @@ static void add_text(om_bytes *out, const char *key, const char *text)
     om_json_member(out, key, text);
 }
 
-/* Names the format that most of the layers' weights have. */
+/* Names the format that most matrices have. */
 static void add_precision(om_bytes *out, const om_description *model)
 {
     static const char *const names[] = {"f32", "f16", "bf16", "q2", "q3",
@@ -34,10 +34,22 @@ static void add_precision(om_bytes *out, const om_description *model)
     for (uint32_t i = 0; i < model->weight_count; i++) {
         const omni_format *format = &model->weights[i].format;
         uint32_t name = format->type == OMNI_CODES ? OMNI_CODES + format->bits - 2U : format->type;
-        counts[name] += !model->weights[i].is_vector;
+        counts[name] += model->weights[i].is_vector ? 0 : model->weights[i].stack;
         most = counts[name] > counts[most] ? name : most;
     }
     add_text(out, "weights", names[most]);
+}
+
+/* Windowed layers hold a window, a step and two spare pages for each whole context in the cache. */
+static uint64_t cache_slots(const om_description *model, const om_cache_limits *limits)
+{
+    uint64_t sequences = (limits->capacity + limits->context - 1) / limits->context;
+    uint64_t pages =
+        ((uint64_t)model->window + limits->chunk + OMNI_PAGE_TOKENS - 1) / OMNI_PAGE_TOKENS + 2;
+    uint64_t windowed = OM_MIN(sequences * pages * OMNI_PAGE_TOKENS, limits->capacity), slots = 0;
+    for (uint32_t i = 0; i < model->layer_count; i++)
+        slots += model->layers[i].windowed ? windowed : limits->capacity;
+    return slots;
 }
 
 omni_status om_model_json(const omni_model *model, const omni_options *options, omni_buffer **json,
@@ -52,8 +64,7 @@ omni_status om_model_json(const omni_model *model, const omni_options *options, 
         parameters += (uint64_t)weight->stack * weight->rows * weight->columns;
         weight_bytes += om_weight_bytes(weight);
     }
-    uint64_t kv_bytes =
-        2 * sizeof(uint16_t) * sizes->layer_count * sizes->kv_heads * sizes->head_size;
+    uint64_t slot_bytes = 2 * sizeof(uint16_t) * sizes->kv_heads * sizes->head_size;
 
     om_bytes out = {0};
     om_bytes_add_text(&out, "{");
@@ -66,6 +77,12 @@ omni_status om_model_json(const omni_model *model, const omni_options *options, 
     add_number(&out, "head_size", sizes->head_size);
     add_number(&out, "vocab_size", sizes->vocab_size);
     add_number(&out, "context", sizes->context);
+    if (sizes->window)
+        add_number(&out, "window", sizes->window);
+    if (sizes->expert_count) {
+        add_number(&out, "experts", sizes->expert_count);
+        add_number(&out, "experts_per_token", sizes->expert_choices);
+    }
     add_precision(&out, sizes);
     add_flag(&out, "tokenizer", model->tokenizer);
     add_flag(&out, "chat_template",
@@ -77,9 +94,9 @@ omni_status om_model_json(const omni_model *model, const omni_options *options, 
         om_bytes_printf(&out, "%s%d", i ? ", " : "", stops[i]);
     om_bytes_add_text(&out, "]");
     add_number(&out, "weight_bytes", weight_bytes);
-    add_number(&out, "kv_bytes_per_token", kv_bytes);
+    add_number(&out, "kv_bytes_per_token", slot_bytes * sizes->layer_count);
     add_number(&out, "cache_tokens", limits.capacity);
-    add_number(&out, "memory_bytes", weight_bytes + kv_bytes * limits.capacity);
+    add_number(&out, "memory_bytes", weight_bytes + slot_bytes * cache_slots(sizes, &limits));
     if (model->device) {
         add_text(&out, "backend", model->device->backend_name);
         add_text(&out, "device", model->device->info.name.text);

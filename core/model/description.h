@@ -5,6 +5,8 @@
 
 #include "base/base.h"
 
+enum { OM_MAX_SHARED_EXPERTS = 8 };
+
 /* Indexes into the model's weights. Either is OMNI_NONE when absent. */
 typedef struct om_affine {
     int32_t weight, bias;
@@ -21,17 +23,21 @@ typedef struct om_layer {
     om_affine ffn_norm;
     om_affine attention_post_norm, ffn_post_norm; /* of a block's result, before it is added */
     om_ffn ffn;                                   /* in a routed layer, the shared expert or absent */
-    om_affine router;                             /* absent in a dense layer */
-    om_ffn experts;                               /* stacks, gated and without biases */
-    int32_t rope;                                 /* an index into `ropes`, or OMNI_NONE */
+    om_ffn more_ffns[OM_MAX_SHARED_EXPERTS - 1];  /* further shared experts, each added in turn */
+    uint32_t more_ffn_count;
+    om_affine router; /* absent in a dense layer */
+    om_ffn experts;   /* stacks, gated and without biases */
+    int32_t rope;     /* an index into `ropes`, or OMNI_NONE */
     bool windowed;
 } om_layer;
 
 /* Rotary position embedding, reduced to one frequency for each pair of elements. */
 typedef struct om_rope {
-    double *frequencies;   /* [rope_size / 2], with any scaling applied */
-    double magnitude;      /* multiplies cosines and sines */
-    uint32_t fixed_length; /* the angles depend on a length past this one; 0 if they never do */
+    double *frequencies;      /* [rope_size / 2], with any scaling applied */
+    double magnitude;         /* multiplies cosines and sines */
+    uint32_t fixed_length;    /* the angles depend on a length past this one; 0 if they never do */
+    double *long_frequencies; /* past it, these take over; or if this is NULL... */
+    double growth;            /* ...theta grows with the length, this fast */
 } om_rope;
 
 /* Where a matrix was saved, which is how an adapter names it. */

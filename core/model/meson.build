@@ -4,8 +4,12 @@ core_sources += files(
   'config.c',
   'defaults.c',
   'describe.c',
+  'headers.c',
   'import.c',
+  'infer.c',
   'model.c',
+  'names.c',
+  'outline.c',
   'plan.c',
   'rope.c',
 )

@@ -3,102 +3,48 @@
 
 #include "api/options.h"
 #include "model/defaults.h"
+#include "model/headers.h"
 #include "model/import.h"
-#include "model/rope.h"
 #include "text/tokenizer.h"
-
-#include <string.h>
 
 /* What is needed only while loading. */
 typedef struct {
-    char *folder;
-    const char *weights_name; /* the file that the path names, or NULL for the folder's own */
-    om_config config;
-    om_plan plan;
+    om_headers headers;
+    const char *tokenizer_path; /* the option, or NULL */
     omni_tokenizer *tokenizer;
     omni_status tokenizer_status;
     omni_error *tokenizer_error;
     atomic_bool stop; /* the load has failed, so the rest of the weights need not be read */
 } loading;
 
-/* Links are not resolved: in a Hugging Face cache they lead away from the model's other files. */
-static omni_status locate(const char *path, loading *load, omni_error **error)
+static omni_status read_defaults(const om_headers *headers, omni_model *model, omni_error **error)
 {
-    if (om_is_folder(path)) {
-        size_t length = strlen(path);
-        load->folder =
-            om_format("%.*s", (int)(length - (length > 1 && path[length - 1] == '/')), path);
-    } else {
-        om_file file;
-        OM_TRY(om_file_open(path, &file, error));
-        om_file_close(&file);
-        const char *name = basename(path);
-        load->folder =
-            name == path ? om_format(".") : om_format("%.*s", (int)(name - path - 1), path);
-        load->weights_name = strcmp(name, "config.json") == 0 ? NULL : name;
-    }
-    return load->folder ? OMNI_OK : om_no_memory(error);
-}
-
-static omni_status apply_config(const json_object *json, loading *load, omni_model *model,
-                                omni_error **error)
-{
-    OM_TRY(om_config_parse(json, &load->config, error));
-    model->architecture = load->config.architecture->name;
-    om_plan_sizes(&load->config, &model->description);
-    OM_TRY(om_rope_configure(json, &load->config, &model->description, error));
-    OM_TRY(om_config_check_window(json, &load->config, model->description.context, error));
-    return om_defaults_add_stops(json, model->description.vocab_size, model->defaults, error);
-}
-
-static omni_status apply_generation(const json_object *json, loading *load, omni_model *model,
-                                    omni_error **error)
-{
-    (void)load;
-    OM_TRY(om_defaults_sampling(json, model->defaults, error));
-    return om_defaults_add_stops(json, model->description.vocab_size, model->defaults, error);
-}
-
-static const struct {
-    const char *name;
-    bool required;
-    omni_status (*apply)(const json_object *, loading *, omni_model *, omni_error **);
-} config_files[] = {
-    {"config.json", true, apply_config},
-    {"generation_config.json", false, apply_generation},
-};
-
-/* Everything but the weights' values and the tokenizer. */
-static omni_status read_headers(const char *path, const omni_options *options, loading *load,
-                                omni_model *model, omni_error **error)
-{
-    OM_TRY(locate(path, load, error));
+    size_t vocab_size = model->description.vocab_size;
     OM_TRY(omni_options_create(&model->defaults, error));
-    /* A named file comes first, so that one of another format is refused as that. */
-    if (load->weights_name)
-        OM_TRY(om_checkpoint_open(load->folder, load->weights_name, &load->plan.checkpoint, error));
-    for (size_t i = 0; i < OM_COUNT(config_files); i++) {
-        json_object *json;
-        OM_TRY(
-            om_json_read(load->folder, config_files[i].name, config_files[i].required, &json, error));
-        omni_status status = config_files[i].apply(json, load, model, error);
-        json_object_put(json);
-        if (status) {
-            om_error_prefix(error, "%s/%s", load->folder, config_files[i].name);
-            return status;
-        }
+    omni_status status = om_defaults_add_stops(headers->json, vocab_size, model->defaults, error);
+    if (!status)
+        status = om_defaults_add_stops(headers->config.json, vocab_size, model->defaults, error);
+    if (status) {
+        om_error_prefix(error, "%s", headers->source);
+        return status;
     }
-    if (!load->weights_name)
-        OM_TRY(om_checkpoint_open(load->folder, NULL, &load->plan.checkpoint, error));
-    return om_plan_weights(&load->plan, &load->config, om_option_text(options, OM_OPT_WEIGHTS),
-                           &model->description, error);
+    status = om_defaults_sampling(headers->generation, model->defaults, error);
+    if (!status)
+        status = om_defaults_add_stops(headers->generation, vocab_size, model->defaults, error);
+    if (status)
+        om_error_prefix(error, "%s/generation_config.json", headers->folder);
+    return status;
 }
 
 static void read_tokenizer(void *argument)
 {
     loading *load = argument;
+    const om_checkpoint *checkpoint = &load->headers.plan.checkpoint;
+    const char *own = checkpoint->config ? checkpoint->files[0].path : load->headers.folder;
     load->tokenizer_status =
-        om_tokenizer_find(load->folder, &load->tokenizer, &load->tokenizer_error);
+        load->tokenizer_path
+            ? omni_tokenizer_load(load->tokenizer_path, &load->tokenizer, &load->tokenizer_error)
+            : om_tokenizer_find(own, &load->tokenizer, &load->tokenizer_error);
     if (load->tokenizer_status)
         load->stop = true;
 }
@@ -111,23 +57,27 @@ static omni_status finish_stops(const loading *load, omni_model *model, omni_err
                                     error));
     if (om_option_given(model->defaults, OM_OPT_STOP_TOKENS))
         return OMNI_OK;
-    return om_defaults_add_stop((int64_t)load->config.values[OM_SET_EOS], vocab_size, model->defaults,
-                                error);
+    return om_defaults_add_stop((int64_t)load->headers.config.values[OM_SET_EOS], vocab_size,
+                                model->defaults, error);
 }
 
 /* Reads the weights too if the model has a runtime, and the tokenizer meanwhile. */
 static omni_status read_model(const char *path, const omni_options *options, loading *load,
                               omni_model *model, omni_error **error)
 {
-    OM_TRY(read_headers(path, options, load, model, error));
+    OM_TRY(om_headers_read(path, options, &load->headers, error));
+    model->architecture = load->headers.config.architecture->name;
+    model->description = load->headers.description;
+    load->headers.description = (om_description){0};
+    OM_TRY(read_defaults(&load->headers, model, error));
     omni_thread *thread = NULL;
     omni_status status = OMNI_OK;
     if (model->runtime) {
         OM_TRY(om_runtime_device(model->runtime, om_option_text(options, OM_OPT_BACKEND),
                                  &model->device, error));
         thread = om_thread_start(read_tokenizer, load);
-        status = om_import(&load->plan, &model->description, model->device, options, &load->stop,
-                           &model->weights, error);
+        status = om_import(&load->headers.plan, &model->description, model->device, options,
+                           &load->stop, &model->weights, error);
     }
     if (thread)
         om_thread_join(thread);
@@ -140,6 +90,9 @@ static omni_status read_model(const char *path, const omni_options *options, loa
         load->tokenizer_error = NULL;
     }
     OM_TRY(load->tokenizer_status);
+    const char *turns = load->headers.config.architecture->chat_template;
+    if (model->tokenizer && turns)
+        OM_TRY(om_tokenizer_fallback_template(model->tokenizer, turns, error));
     return finish_stops(load, model, error);
 }
 
@@ -151,11 +104,10 @@ static omni_status create(omni_runtime *runtime, const char *path, const omni_op
         return om_no_memory(error);
     made->refs = 1;
     made->runtime = runtime ? om_runtime_retain(runtime) : NULL;
-    loading load = {0};
+    loading load = {.tokenizer_path = om_option_text(options, OM_OPT_TOKENIZER)};
     omni_status status = read_model(path, options, &load, made, error);
     omni_error_release(load.tokenizer_error);
-    om_plan_free(&load.plan);
-    om_free(load.folder);
+    om_headers_free(&load.headers);
     if (status)
         omni_model_release(made);
     else

@@ -3,8 +3,7 @@
 #define OM_MODEL_PLAN_H
 
 #include "formats/checkpoint.h"
-#include "model/config.h"
-#include "model/description.h"
+#include "model/outline.h"
 
 /* One matrix of a weight, as a view of a tensor. One of its strides is 1. */
 typedef struct om_source {
@@ -22,13 +21,10 @@ typedef struct om_plan {
     size_t count, capacity;
 } om_plan;
 
-/* Sets a zeroed description's sizes and constants. */
-void om_plan_sizes(const om_config *config, om_description *model);
-/* Adds its layers and weights, from the plan's open checkpoint. `precision` is the "weights" option.
- * After a failure too, both are the caller's to free. */
+/* Gives an outlined description its weights, from the plan's open checkpoint. `precision` is the
+ * "weights" option. After a failure too, both are the caller's to free. */
 omni_status om_plan_weights(om_plan *plan, const om_config *config, const char *precision,
                             om_description *model, omni_error **error);
 void om_plan_free(om_plan *plan);
-void om_description_free(om_description *model);
 
 #endif

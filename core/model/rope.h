@@ -6,9 +6,8 @@
 #include "model/description.h"
 
 /* Gives a description that has its sizes the RoPE tables of a config. A scheme that stretches the
- * context lengthens that too. */
-omni_status om_rope_configure(const json_object *json, const om_config *config, om_description *model,
-                              omni_error **error);
+ * context lengthens that too. A second table is that of the sliding layers. */
+omni_status om_rope_configure(const om_config *config, om_description *model, omni_error **error);
 
 /* Writes `size` floats: the cosines and then the sines at `position`. `length` is the token's
  * effective sequence length, which some schemes depend on. It allocates nothing. */

@@ -134,7 +134,7 @@ static const struct {
     omni_status status;
     const char *message;
 } bad_configs[] = {
-    {"tiny-llama", "'model_type':'mamba'", UNSUPPORTED, "known: gpt2, llama,"},
+    {"tiny-llama", "'model_type':'mamba'", UNSUPPORTED, "gpt2, granite, llama, minimind, mistral,"},
     {"tiny-llama", "'model_type':'absent'", FORMAT, "config.json: no model_type"},
     {"tiny-llama", "'hidden_act':'xielu'", UNSUPPORTED, "hidden_act \"xielu\""},
     {"tiny-llama", "'quantization_config':{'bits':4}", UNSUPPORTED, "quantization_config"},
@@ -154,20 +154,16 @@ static const struct {
     {"tiny-llama", "'rms_norm_eps':NaN", FORMAT, "rms_norm_eps"},
     {"tiny-llama", "'eos_token_id':'</s>'", FORMAT, "eos_token_id"},
     {"tiny-llama", "'num_hidden_layers':1000000000000000019884624838656", LIMIT, "num_hidden_layers"},
-    {"tiny-llama", "'vocab_size':16000000", FORMAT,
-     "[131, 48], but config.json gives [16000000, 48]"},
+    {"tiny-llama", "'vocab_size':16000000", FORMAT, "[131, 48], but the config gives [16000000, 48]"},
     {"tiny-llama", "'head_dim':'absent'", FORMAT, "q_proj.weight has the shape [64, 48]"},
     {"tiny-llama", "'num_hidden_layers':3", FORMAT, "no tensor layers.2.input_layernorm.weight"},
     {"tiny-llama", "'num_hidden_layers':1", FORMAT, "layers.1.input_layernorm.weight has no place"},
     {"tiny-llama-bias", "'mlp_bias':false", FORMAT, "down_proj.bias has no place"},
     {"tiny-qwen2", "'tie_word_embeddings':false", FORMAT, "no tensor lm_head.weight"},
-    {"tiny-qwen2",
-     "'use_sliding_window':true, 'sliding_window':4, 'max_window_layers':1, 'layer_types':null",
-     UNSUPPORTED, "sliding_window"},
     {"tiny-qwen3", "'layer_types':['full_attention', 'conv']", UNSUPPORTED, "conv"},
     {"tiny-qwen3", "'model_type':'llama'", FORMAT, "k_norm.weight has no place"},
     {"tiny-gpt2", "'scale_attn_by_inverse_layer_idx':true", UNSUPPORTED, "inverse_layer_idx"},
-    {"omni-dense", "'use_moe':1", UNSUPPORTED, "use_moe"},
+    {"tiny-llama", "'use_moe':1", UNSUPPORTED, "use_moe"},
 };
 
 START_TEST(bad_config)
@@ -215,7 +211,7 @@ START_TEST(missing_and_cut_off_files)
     const char *folder = folder_from("tiny-llama", "");
     const char *weights = test_format("%s/model.safetensors", folder);
     FAILS(try_load(test_format("%s/nowhere", folder), ""), OMNI_ERROR_IO, "nowhere");
-    FAILS(try_load(test_folder(), ""), OMNI_ERROR_IO, "config.json");
+    FAILS(try_load(test_folder(), ""), OMNI_ERROR_IO, "no weights");
     for (off_t size = 100000; size; size /= 3) {
         ck_assert_int_eq(truncate(weights, size - 1), 0);
         FAILS(try_load(folder, ""), FORMAT, "model.safetensors: cut off");
@@ -224,10 +220,12 @@ START_TEST(missing_and_cut_off_files)
     FAILS(try_load(folder, ""), FORMAT, "not a safetensors file");
     ck_assert_int_eq(unlink(weights), 0);
     FAILS(try_load(folder, ""), OMNI_ERROR_IO, "no weights");
-    test_write(folder, "pytorch_model.bin", "PK", 2);
-    FAILS(try_load(folder, ""), UNSUPPORTED, "pytorch_model.bin");
+
+    folder = folder_from("tiny-llama", "");
     test_write(folder, "config.json", "{\"model_type\"", 13);
     FAILS(try_load(folder, ""), FORMAT, "config.json: invalid JSON");
+    ck_assert_int_eq(unlink(test_format("%s/config.json", folder)), 0);
+    FAILS(try_load(folder, ""), OMNI_ERROR_IO, "config.json");
 
     folder = folder_from("tiny-qwen2", "");
     ck_assert_int_eq(unlink(test_format("%s/model-00002-of-00003.safetensors", folder)), 0);

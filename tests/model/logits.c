@@ -8,9 +8,10 @@
 #include <unistd.h>
 
 static const char *const fixtures[] = {
-    "omni-dense",           "omni-yarn",  "tiny-gpt2",        "tiny-llama",       "tiny-llama-bias",
-    "tiny-qwen2",           "tiny-qwen3", "tiny-rope-linear", "tiny-rope-llama3", "tiny-rope-yarn",
-    "tiny-rope-yarn-tuned",
+    "ndl-dense",        "ndl-moe",          "ndl-ntk",        "omni-moe",
+    "omni-pth",         "omni-dense",       "omni-yarn",      "tiny-gpt2",
+    "tiny-llama",       "tiny-llama-bias",  "tiny-qwen2",     "tiny-qwen3",
+    "tiny-rope-linear", "tiny-rope-llama3", "tiny-rope-yarn", "tiny-rope-yarn-tuned",
 };
 
 typedef struct {
