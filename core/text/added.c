@@ -76,6 +76,15 @@ static bool touches_word(om_piece piece, size_t start, size_t end)
            (end < piece.length && om_unicode_is_word(om_utf8_code(piece.text + end)));
 }
 
+static size_t skip_space(om_piece piece, size_t at, unsigned flags)
+{
+    if (!(flags & OM_TOKEN_ASCII_SPACE))
+        return om_skip_space(piece.text, at, piece.length);
+    while (at < piece.length && piece.text[at] && strchr(" \t\n\v\f\r", piece.text[at]))
+        at++;
+    return at;
+}
+
 omni_status om_added_split(const om_trie *trie, const om_vocab *vocab, om_piece piece, om_bytes *ids,
                            om_piece_fn take, void *user, omni_error **error)
 {
@@ -100,8 +109,7 @@ omni_status om_added_split(const om_trie *trie, const om_vocab *vocab, om_piece 
             OM_TRY(take(user, om_slice(piece, done, start), error));
         om_bytes_add(ids, &id, sizeof id);
         /* As in the reference, the search goes on inside the white space that a token takes. */
-        done = flags & OM_TOKEN_RSTRIP ? om_skip_space(piece.text, OM_MAX(end, done), piece.length)
-                                       : end;
+        done = flags & OM_TOKEN_RSTRIP ? skip_space(piece, OM_MAX(end, done), flags) : end;
     }
     return done < piece.length ? take(user, om_slice(piece, done, piece.length), error) : OMNI_OK;
 }

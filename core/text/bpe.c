@@ -1,5 +1,6 @@
 #include "text/bpe.h"
 
+#include <math.h>
 #include <stdio.h>
 
 enum { NO_MERGE = -1 };
@@ -18,13 +19,19 @@ typedef struct merger {
     om_bpe_scratch *scratch;
     om_bytes *ids;
     int32_t count;
-    size_t heap_size;
+    size_t heap_size, end; /* `end` is where the last symbol stops */
 } merger;
 
-static size_t seam(const om_vocab *vocab, int32_t left, int32_t right)
+static size_t seam(uint16_t tail, uint16_t head)
 {
-    return om_pair_hash(om_pair_key(vocab->tokens[left].tail, vocab->tokens[right].head)) %
-           OM_SEAM_BITS;
+    return om_pair_hash(om_pair_key(tail, head)) % OM_SEAM_BITS;
+}
+
+/* Records that the characters on the two sides of `cut` can end up in one token. */
+static void add_seam(om_bpe *bpe, const char *text, size_t cut)
+{
+    size_t bit = seam(om_utf8_code(text + om_utf8_back(text, cut)), om_utf8_code(text + cut));
+    bpe->seams[bit / 8] |= 1 << bit % 8;
 }
 
 omni_status om_bpe_add_merge(om_bpe *bpe, const om_vocab *vocab, const char *text, size_t cut,
@@ -41,9 +48,39 @@ omni_status om_bpe_add_merge(om_bpe *bpe, const om_vocab *vocab, const char *tex
         return om_no_memory(error);
     merge->result = merged;
     merge->detail = rank;
-    size_t bit = seam(vocab, left, right);
-    bpe->seams[bit / 8] |= 1 << bit % 8;
+    add_seam(bpe, text, cut);
     return OMNI_OK;
+}
+
+omni_status om_bpe_add_spaced_merge(om_bpe *bpe, const om_vocab *vocab, const char *text,
+                                    size_t length, int32_t rank, omni_error **error)
+{
+    const char *space = memchr(text, ' ', length);
+    if (!space)
+        return om_fail(error, OMNI_ERROR_FORMAT, "merge %d is not two tokens", rank);
+    size_t cut = space - text;
+    bpe->joined.length = 0;
+    om_bytes_add(&bpe->joined, text, cut);
+    om_bytes_add(&bpe->joined, space + 1, length - cut - 1);
+    return bpe->joined.failed
+               ? om_no_memory(error)
+               : om_bpe_add_merge(bpe, vocab, bpe->joined.data, cut, length - 1, rank, error);
+}
+
+void om_bpe_add_score(om_bpe *bpe, const om_vocab *vocab, float score)
+{
+    int32_t id = (int32_t)(bpe->ranks.length / sizeof id), rank = NO_MERGE;
+    if (!isnan(score)) {
+        /* Read as unsigned, these bits rise as the score falls. Adding 0 turns -0 into 0. */
+        score += 0.0F;
+        memcpy(&rank, &score, sizeof rank);
+        rank = rank < 0 ? rank : INT32_MAX - rank;
+        const char *text = om_vocab_text(vocab, id);
+        for (size_t cut = 1; cut < vocab->tokens[id].length; cut++)
+            if ((text[cut] & 0xc0) != 0x80)
+                add_seam(bpe, text, cut);
+    }
+    om_bytes_add(&bpe->ranks, &rank, sizeof rank);
 }
 
 void om_bpe_finish(om_bpe *bpe, const om_vocab *vocab)
@@ -66,19 +103,39 @@ static bool allowed(const merger *m, int32_t id, size_t start, size_t end)
            !(m->vocab->tokens[id].flags & OM_TOKEN_CONTROL && om_is_quoted(m->word, start, end));
 }
 
+/* Where a symbol stops. */
+static size_t end_of(const merger *m, const symbol *s)
+{
+    return s->next == m->count ? m->end : m->scratch->symbols[s->next].start;
+}
+
+static void find_merge(const merger *m, symbol *left, const symbol *right)
+{
+    const int32_t *ranks = (const int32_t *)m->bpe->ranks.data;
+    if (ranks) {
+        left->merged =
+            om_vocab_find(m->vocab, m->word.text + left->start, end_of(m, right) - left->start);
+        left->rank = left->merged < 0 ? NO_MERGE : ranks[left->merged];
+        return;
+    }
+    const om_pair *merge = om_pairs_find(&m->bpe->merges, left->id, right->id);
+    if (merge) {
+        left->rank = merge->detail;
+        left->merged = merge->result;
+    }
+}
+
 /* Queues the merge of a symbol with the next, as rank << 32 | index. Older entries for that symbol
  * stay in the heap, and are known by their rank. */
 static void propose(merger *m, int32_t index)
 {
     symbol *symbols = m->scratch->symbols, *left = &symbols[index];
-    const om_pair *merge = left->next < m->count
-                               ? om_pairs_find(&m->bpe->merges, left->id, symbols[left->next].id)
-                               : NULL;
-    left->rank = merge ? merge->detail : NO_MERGE;
-    if (!merge)
+    left->rank = NO_MERGE;
+    if (left->next < m->count)
+        find_merge(m, left, &symbols[left->next]);
+    if (left->rank == NO_MERGE)
         return;
-    left->merged = merge->result;
-    uint64_t *heap = m->scratch->heap, entry = (uint64_t)left->rank << 32 | (uint32_t)index;
+    uint64_t *heap = m->scratch->heap, entry = (uint64_t)(uint32_t)left->rank << 32 | (uint32_t)index;
     size_t at = m->heap_size++;
     for (; at && heap[(at - 1) / 2] > entry; at = (at - 1) / 2)
         heap[at] = heap[(at - 1) / 2];
@@ -104,6 +161,7 @@ static uint64_t pop(merger *m)
 static void flush(merger *m, size_t end)
 {
     symbol *symbols = m->scratch->symbols;
+    m->end = end;
     for (int32_t i = 0; i + 1 < m->count; i++)
         propose(m, i);
     while (m->heap_size) {
@@ -113,13 +171,12 @@ static void flush(merger *m, size_t end)
         if (left->rank != (int32_t)(entry >> 32))
             continue;
         symbol *right = &symbols[left->next];
-        bool last = right->next == m->count;
-        if (!allowed(m, left->merged, left->start, last ? end : symbols[right->next].start))
+        if (!allowed(m, left->merged, left->start, end_of(m, right)))
             continue;
         left->id = left->merged;
         left->next = right->next;
         right->rank = NO_MERGE;
-        if (!last)
+        if (left->next < m->count)
             symbols[left->next].previous = index;
         if (index)
             propose(m, left->previous);
@@ -134,7 +191,8 @@ static void add_symbol(merger *m, int32_t id, size_t start)
 {
     om_bpe_scratch *s = m->scratch;
     if (m->count) {
-        size_t bit = seam(m->vocab, s->symbols[m->count - 1].id, id);
+        size_t bit =
+            seam(m->vocab->tokens[s->symbols[m->count - 1].id].tail, m->vocab->tokens[id].head);
         if (!(m->bpe->seams[bit / 8] >> bit % 8 & 1))
             flush(m, start);
     }
@@ -150,6 +208,15 @@ static void add_symbol(merger *m, int32_t id, size_t start)
     m->count++;
 }
 
+/* A byte or unknown token is not spelled as the text is, so it cannot merge by its spelling. */
+static void add_stand_in(merger *m, int32_t id, size_t start)
+{
+    if (m->bpe->ranks.data)
+        om_bytes_add(m->ids, &id, sizeof id);
+    else
+        add_symbol(m, id, start);
+}
+
 static bool add_bytes(merger *m, size_t start, size_t end)
 {
     const uint8_t *text = (const uint8_t *)m->word.text;
@@ -157,14 +224,14 @@ static bool add_bytes(merger *m, size_t start, size_t end)
         if (m->bpe->bytes[text[at]] < 0)
             return false;
     for (size_t at = start; at < end; at++)
-        add_symbol(m, m->bpe->bytes[text[at]], at);
+        add_stand_in(m, m->bpe->bytes[text[at]], at);
     return true;
 }
 
 void om_bpe_encode(const om_bpe *bpe, const om_vocab *vocab, om_piece word, om_bpe_scratch *scratch,
                    om_bytes *ids)
 {
-    merger m = {bpe, vocab, word, scratch, ids, 0, 0};
+    merger m = {bpe, vocab, word, scratch, ids, 0, 0, 0};
     int32_t whole = bpe->whole_words ? om_vocab_find(vocab, word.text, word.length) : -1;
     if (allowed(&m, whole, 0, word.length)) {
         om_bytes_add(ids, &whole, sizeof whole);
@@ -179,15 +246,17 @@ void om_bpe_encode(const om_bpe *bpe, const om_vocab *vocab, om_piece word, om_b
         int32_t id = code < OM_ALPHABET_END ? bpe->letters[code]
                                             : om_vocab_find(vocab, word.text + at, end - at);
         bool known = allowed(&m, id, at, end);
+        if (!known && bpe->ranks.data)
+            flush(&m, at);
         if (!known && (add_bytes(&m, at, end) || bpe->unknown < 0))
             continue;
         if (waiting && (known || !bpe->fuse_unknown))
-            add_symbol(&m, bpe->unknown, at);
+            add_stand_in(&m, bpe->unknown, at);
         waiting = !known;
         if (known)
             add_symbol(&m, id, at);
     }
     if (waiting)
-        add_symbol(&m, bpe->unknown, word.length);
+        add_stand_in(&m, bpe->unknown, word.length);
     flush(&m, word.length);
 }

@@ -2,6 +2,11 @@
 #include "api/options.h"
 #include "text/jinja/jinja.h"
 #include "text/tokenizer.h"
+#include "text/utf8.h"
+
+/* Put after the text to continue, to find it in the output. A template may see it, so it is spelled
+ * as in transformers. */
+#define CONTINUE_TAG "CONTINUE_FINAL_MESSAGE_TAG"
 
 typedef struct chat {
     const omni_tokenizer *tokenizer;
@@ -11,6 +16,7 @@ typedef struct chat {
     bool reads_parts;  /* the template looks inside content that is a list of parts */
     bool plain;        /* give it null content, and lists of text parts, as strings */
     bool can_be_plain; /* that would change a message */
+    bool continues;    /* the prompt ends inside the last message */
 } chat;
 
 /* A template may build a control token around these, as "<|" + role + "|>". Any other role stays
@@ -133,7 +139,7 @@ static void add_defaults(jinja *j, const chat *c, value variables)
             need_objects(j, list, lists[i]);
     }
     set_default(j, variables, TEXT("add_generation_prompt"),
-                BOOLEAN(om_option_int(c->options, OM_OPT_GENERATION_PROMPT)));
+                BOOLEAN(!c->continues && om_option_int(c->options, OM_OPT_GENERATION_PROMPT)));
     const char *name, *text;
     for (size_t i = 0; om_tokenizer_named_token(c->tokenizer, i, &name, &text); i++)
         if (text && jinja_valid_utf8(text, strlen(text)))
@@ -153,6 +159,41 @@ static const char *choose_template(jinja *j, const chat *c, bool tools)
     return found;
 }
 
+/* Tags the message's member that `which` names, or its content. In a list of parts, the last text. */
+static void tag_for_continuing(jinja *j, value message, value which)
+{
+    value owner = message, key = which.kind == V_STRING ? which : TEXT("content");
+    value text = get(j, owner, key), parts = text;
+    for (size_t i = parts.kind == V_LIST ? parts.length : 0; i && text.kind != V_STRING; i--) {
+        owner = parts.items[i - 1];
+        key = TEXT("text");
+        text = get(j, owner, key);
+    }
+    if (text.kind != V_STRING)
+        jinja_raise(j, OMNI_ERROR_ARGUMENT,
+                    "continue_final_message: the last message has no such text");
+    jinja_append(j, &text, TEXT(CONTINUE_TAG " "));
+    jinja_set(j, owner.dict, key, text);
+}
+
+/* Drops the last tag and all that follows. A template that trimmed the tag's space would have trimmed
+ * the message's too. */
+static omni_status cut_at_tag(om_bytes *prompt, om_bytes *quoted, omni_error **error)
+{
+    size_t size = strlen(CONTINUE_TAG), end = prompt->length;
+    while (end >= size && memcmp(prompt->data + end - size, CONTINUE_TAG, size) != 0)
+        end--;
+    if (end < size)
+        return om_fail(error, OMNI_ERROR_TEMPLATE,
+                       "continue_final_message: the chat template leaves out that text");
+    end = prompt->data[end] == ' ' ? end - size : om_skip_space_back(prompt->data, 0, end - size);
+    prompt->data[prompt->length = end] = 0;
+    om_span *spans = (om_span *)quoted->data;
+    for (size_t i = 0; i < quoted->length / sizeof *spans; i++)
+        spans[i] = (om_span){OM_MIN(spans[i].start, end), OM_MIN(spans[i].end, end)};
+    return OMNI_OK;
+}
+
 static value prepare(jinja *j, void *user, const char **source)
 {
     chat *c = user;
@@ -162,8 +203,13 @@ static value prepare(jinja *j, void *user, const char **source)
     need_objects(j, messages, "messages");
     if (!messages.length)
         jinja_raise(j, OMNI_ERROR_ARGUMENT, "\"messages\" is empty");
-    if (jinja_truth(get(j, variables, TEXT("continue_final_message"))))
-        jinja_raise(j, OMNI_ERROR_UNSUPPORTED, "\"continue_final_message\" is not supported");
+    value continued = get(j, variables, TEXT("continue_final_message"));
+    c->continues = jinja_truth(continued);
+    if (c->continues && jinja_truth(get(j, variables, TEXT("add_generation_prompt"))))
+        jinja_raise(j, OMNI_ERROR_ARGUMENT,
+                    "continue_final_message cannot go with add_generation_prompt");
+    if (c->continues)
+        tag_for_continuing(j, messages.items[messages.length - 1], continued);
     add_defaults(j, c, variables);
     *source = choose_template(j, c, get(j, variables, TEXT("tools")).kind != V_NONE);
     c->reads_parts =
@@ -202,6 +248,8 @@ omni_status omni_tokenizer_chat(const omni_tokenizer *tokenizer, const char *jso
     om_bytes prompt = {0}, quoted = {0}, ids = {0};
     omni_buffer *made = NULL;
     omni_status status = render(&c, &prompt, &quoted, error);
+    if (!status && c.continues)
+        status = cut_at_tag(&prompt, &quoted, error);
     if (!status && tokens) {
         size_t count =
             om_option_int(options, OM_OPT_TRUST_MESSAGES) ? 0 : quoted.length / sizeof(om_span);

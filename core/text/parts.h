@@ -1,8 +1,9 @@
 /* What a tokenizer is made of, and how one is built whatever file describes it.
  *
- * A reader calls om_tokenizer_create, then om_vocab_add for BPE's tokens, om_bpe_add_merge, and
- * om_vocab_add for the added tokens. It sets the other fields and steps in any order, and ends with
- * om_tokenizer_finish. After a failure the tokenizer is good only for release. */
+ * A reader calls om_tokenizer_create, then om_vocab_add for BPE's tokens, om_bpe_add_merge or
+ * om_bpe_add_score, and om_vocab_add for the added tokens. It sets the other fields and steps in any
+ * order, and ends with om_tokenizer_finish. After a failure the tokenizer is good only for release.
+ */
 #ifndef OM_TEXT_PARTS_H
 #define OM_TEXT_PARTS_H
 
@@ -112,6 +113,8 @@ const char *om_names_get(const om_names *names, const char *name);
 
 /* ---- steps.c ---- */
 
+/* Adds a step of a kind, with any other members of its spec. It uses the caller's `error`. */
+#define OM_ADD_STEP(steps, ...) om_steps_add(steps, (om_step_spec){.kind = __VA_ARGS__}, error)
 omni_status om_steps_add(om_steps *steps, om_step_spec spec, omni_error **error);
 void om_steps_free(om_steps *steps);
 void om_step_scratch_free(om_step_scratch *scratch);

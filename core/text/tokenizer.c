@@ -108,6 +108,8 @@ void omni_tokenizer_release(omni_tokenizer *tokenizer)
     free_names(&tokenizer->templates);
     free_names(&tokenizer->named_tokens);
     om_free(tokenizer->bpe.merges.slots);
+    om_bytes_free(&tokenizer->bpe.ranks);
+    om_bytes_free(&tokenizer->bpe.joined);
     om_free(tokenizer->raw.edges.slots);
     om_free(tokenizer->normalized.edges.slots);
     om_free(tokenizer);

@@ -9,7 +9,7 @@ typedef struct om_span {
     size_t start, end;
 } om_span;
 
-/* As omni_tokenizer_load, but a folder with no tokenizer gives NULL. */
+/* As omni_tokenizer_load, but a model with no tokenizer gives NULL. */
 omni_status om_tokenizer_find(const char *path, omni_tokenizer **tokenizer, omni_error **error);
 
 /* Appends int32_t ids to `tokens`. A control token (an added token marked special) that overlaps one

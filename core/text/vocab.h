@@ -7,13 +7,14 @@
 enum { OM_MAX_TOKENS = 1 << 22 };
 
 enum {
-    OM_TOKEN_PRESENT = 1,      /* the id is no gap */
-    OM_TOKEN_ADDED = 2,        /* found in the text before BPE runs; the flags below need this one */
-    OM_TOKEN_CONTROL = 4,      /* "special": not decoded, and not made from quoted text */
-    OM_TOKEN_NORMALIZED = 8,   /* found after normalisation, not before */
-    OM_TOKEN_LSTRIP = 16,      /* takes the white space before it */
-    OM_TOKEN_RSTRIP = 32,      /* takes the white space after it */
-    OM_TOKEN_SINGLE_WORD = 64, /* not found inside a word */
+    OM_TOKEN_PRESENT = 1,       /* the id is no gap */
+    OM_TOKEN_ADDED = 2,         /* found in the text before BPE runs; the flags below need this one */
+    OM_TOKEN_CONTROL = 4,       /* "special": not decoded, and not made from quoted text */
+    OM_TOKEN_NORMALIZED = 8,    /* found after normalisation, not before */
+    OM_TOKEN_LSTRIP = 16,       /* takes the white space before it */
+    OM_TOKEN_RSTRIP = 32,       /* takes the white space after it */
+    OM_TOKEN_SINGLE_WORD = 64,  /* not found inside a word */
+    OM_TOKEN_ASCII_SPACE = 128, /* OM_TOKEN_RSTRIP stops at white space outside ASCII */
 };
 
 typedef struct om_token {

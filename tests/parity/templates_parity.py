@@ -101,6 +101,9 @@ def requests():
         if thinking is not None:
             request |= dict.fromkeys(SWITCHES, thinking)
         yield f"{history}, {system=}, {tools=}, {thinking=}", [request]
+    for start in ["It is", "It is ", ""]:
+        messages = [ASK, say("assistant", start)]
+        yield f"continuing {start!r}", [{"messages": messages, "continue_final_message": True}]
     forms = itertools.product([False, True], repeat=2)
     yield "OpenAI style", [openai_style(parsed, plain) for parsed, plain in forms]
 

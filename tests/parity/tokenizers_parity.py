@@ -1,6 +1,7 @@
 #!/usr/bin/env python3
-"""Checks that `omni tokenize` gives the ids of Hugging Face tokenizers on a seeded, mixed corpus.
+"""Checks that `omni tokenize` gives the reference's ids on a seeded, mixed corpus.
 
+That is Hugging Face tokenizers for tokenizer.json, transformers for other folders, and llama.cpp for GGUF.
 With --library it also checks decoding, and times both sides on one thread.
 """
 
@@ -9,10 +10,12 @@ import ctypes
 import json
 import os
 import random
+import re
 import subprocess
 import sys
 import tempfile
 import time
+import unicodedata
 from pathlib import Path
 
 os.environ["TOKENIZERS_PARALLELISM"] = "false"
@@ -111,20 +114,56 @@ def best_time(function) -> float:
     return min(times)
 
 
-def check(folder: Path, arguments: argparse.Namespace) -> bool:
-    def load_reference():
+def load_reference(folder: Path) -> Tokenizer:
+    if (folder / "tokenizer.json").exists():
         return Tokenizer.from_file(str(folder / "tokenizer.json"))
+    from transformers import AutoTokenizer
 
-    reference = load_reference()
+    return AutoTokenizer.from_pretrained(folder).backend_tokenizer
+
+
+def printed_ids(command: list, text: str) -> list[int]:
+    with tempfile.NamedTemporaryFile() as file:
+        Path(file.name).write_bytes(text.encode())
+        done = subprocess.run([*command, "-f", file.name], capture_output=True, check=False)
+    if done.returncode:
+        sys.exit(done.stderr.decode(errors="replace")[-2000:])
+    return json.loads(done.stdout)
+
+
+def check_gguf(path: Path, arguments: argparse.Namespace) -> bool:
+    if not arguments.llama_tokenize:
+        sys.exit(f"{path}: a GGUF file needs --llama-tokenize")
+    # Finding the markers in the raw bytes is much quicker than the gguf package.
+    with path.open("rb") as file:
+        found = re.findall(rb"\0{7}(<\|\w+\|>|</?[a-z_]+>|\[/?[A-Z_]+\])", file.read(16 << 20))
+    text = corpus(arguments.bytes, arguments.seed, sorted({each.decode() for each in found}))
+    # llama.cpp's character classes are those of Unicode 15.1.
+    text = re.sub(r"[^\0-\x7f]", lambda m: "?" if is_unassigned(m[0]) else m[0], text)
+    wanted = printed_ids([arguments.llama_tokenize, "-m", path, "--ids", "--no-escape"], text)
+    print(f"{path.name}: {len(wanted)} tokens")
+    good = same("ids", printed_ids([arguments.omni, "tokenize", path], text), wanted)
+    if arguments.library:
+        ours, data = Library(arguments.library, path), text.encode()
+        load = best_time(lambda: Library(arguments.library, path))
+        speed = len(data) / best_time(lambda: ours.encode(data))
+        print(f"  load {load * 1e3:.1f} ms, encode {speed / 1e6:.1f} MB/s")
+    return good
+
+
+def is_unassigned(character: str) -> bool:
+    return unicodedata.category(character) == "Cn"
+
+
+def check(folder: Path, arguments: argparse.Namespace) -> bool:
+    if folder.is_file():
+        return check_gguf(folder, arguments)
+    reference = load_reference(folder)
     added = sorted(token.content for token in reference.get_added_tokens_decoder().values())
     text = corpus(arguments.bytes, arguments.seed, added)
     wanted = reference.encode(text).ids
     print(f"{folder.name}: {len(wanted)} tokens")
-    with tempfile.TemporaryDirectory() as scratch:
-        file = Path(scratch, "corpus.txt")
-        file.write_bytes(text.encode())
-        got = json.loads(subprocess.check_output([arguments.omni, "tokenize", folder, "-f", file]))
-    good = same("ids", got, wanted)
+    good = same("ids", printed_ids([arguments.omni, "tokenize", folder], text), wanted)
     if not arguments.library:
         return good
 
@@ -137,7 +176,7 @@ def check(folder: Path, arguments: argparse.Namespace) -> bool:
     parts = [text[at : at + 2000] for at in range(0, len(text), 2000)]
     times = [
         best_time(lambda: Library(arguments.library, folder)),
-        best_time(load_reference),
+        best_time(lambda: load_reference(folder)),
         best_time(lambda: ours.encode(data)),
         best_time(lambda: reference.encode_batch_fast(parts)),
     ]
@@ -151,7 +190,8 @@ def check(folder: Path, arguments: argparse.Namespace) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("omni", help="the path of the omni command")
-    parser.add_argument("folders", nargs="+", type=Path, help="model folders")
+    parser.add_argument("folders", nargs="+", type=Path, help="model folders and GGUF files")
+    parser.add_argument("--llama-tokenize", help="the path of llama.cpp's llama-tokenize")
     parser.add_argument("--library", help="the path of libomni.so")
     parser.add_argument("--bytes", type=int, default=1 << 20, help="the size of the corpus")
     parser.add_argument("--seed", type=int, default=1)

@@ -184,6 +184,28 @@ START_TEST(text_parts_are_joined_unless_the_template_reads_them)
     ck_assert_str_eq(rendered(reader, image), "()");
 }
 
+START_TEST(the_last_message_can_be_continued)
+{
+    static const char text[] = "{\"messages\": [{\"content\": \"a<|end|> \", \"thinking\": \"b\"}], "
+                               "\"continue_final_message\": true}";
+    ck_assert_str_eq(
+        rendered("{{ eos_token + messages[0].content + eos_token }}{{ add_generation_prompt }}",
+                 text),
+        "<|end|>a<|end|> ");
+    ck_assert_int_eq(occurrences(END), 1);
+    ck_assert_str_eq(rendered("{{ add_generation_prompt }} {{ messages[0].content | trim }}.", text),
+                     "False a<|end|>");
+    FAILS(render("{{ messages[0].thinking }}", text, ""), OMNI_ERROR_TEMPLATE, "leaves out");
+    ck_assert_str_eq(
+        rendered("({{ messages[0].reasoning_content }})",
+                 "{\"messages\": [{\"thinking\": \"b\"}], \"continue_final_message\": \"thinking\"}"),
+        "(b");
+    ck_assert_str_eq(rendered("{% for p in messages[0].content %}({{ p.text }}){% endfor %}",
+                              "{\"messages\": [{\"content\": [{\"text\": \"a\"}, {\"text\": \"b\"}, "
+                              "{}]}], \"continue_final_message\": true}"),
+                     "(a)(b");
+}
+
 START_TEST(bad_requests_are_named)
 {
     static const char *const cases[][2] = {
@@ -194,12 +216,14 @@ START_TEST(bad_requests_are_named)
         {"[]", "\"messages\" is empty"},
         {"[{}, \"hi\"]", "messages[1] must be an object"},
         {"{\"messages\": " HELLO ", \"tools\": {}}", "\"tools\" must be an array"},
+        {"{\"messages\": [{}], \"continue_final_message\": true}", "no such text"},
+        {"{\"messages\": " HELLO
+         ", \"continue_final_message\": true, \"add_generation_prompt\": true}",
+         "cannot go with"},
         {"[{\"content\": \"\xc3\"}]", "not valid UTF-8"},
     };
     for (size_t i = 0; i < OM_COUNT(cases); i++)
         FAILS(render(NULL, cases[i][0], ""), OMNI_ERROR_ARGUMENT, cases[i][1]);
-    FAILS(render(NULL, "{\"messages\": " HELLO ", \"continue_final_message\": true}", ""),
-          OMNI_ERROR_UNSUPPORTED, "continue_final_message");
     FAILS(omni_tokenizer_chat(NULL, "", 0, NULL, NULL, NULL, &test_error), OMNI_ERROR_ARGUMENT,
           "tokenizer");
 }
@@ -243,6 +267,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, arguments_as_json_text_serve_as_object_and_as_text);
     tcase_add_test(tests, null_content_is_absent_or_else_empty);
     tcase_add_test(tests, text_parts_are_joined_unless_the_template_reads_them);
+    tcase_add_test(tests, the_last_message_can_be_continued);
     tcase_add_test(tests, bad_requests_are_named);
     tcase_add_test(tests, each_allocation_may_fail);
 }

@@ -1,16 +1,13 @@
 /* tokenizer.json: turns its normaliser, pre-tokenizer, post-processor and decoder into steps. */
 #include "text/hf/hf.h"
+#include "text/presets.h"
 
 /* `type` is the object's, and not "Sequence". */
 typedef omni_status (*read_fn)(omni_tokenizer *t, const char *type, const json_object *json,
                                omni_error **error);
 
 #define IS(name) (strcmp(type, name) == 0)
-#define ADD(steps, ...) om_steps_add(steps, (om_step_spec){.kind = __VA_ARGS__}, error)
 #define WORD "\\w\\p{Join_Control}"
-
-static const char gpt2_words[] =
-    "'s|'t|'re|'ve|'m|'ll|'d| ?\\p{L}+| ?\\p{N}+| ?[^\\s\\p{L}\\p{N}]+|\\s+(?!\\S)|\\s+";
 
 static omni_status unsupported(omni_error **error)
 {
@@ -74,10 +71,10 @@ static omni_status read_normalizer(omni_tokenizer *t, const char *type, const js
                                         [OM_STEP_LOWERCASE] = "Lowercase"};
     for (size_t kind = 0; kind < OM_COUNT(plain); kind++)
         if (plain[kind] && IS(plain[kind]))
-            return ADD(&t->normalizer, kind);
+            return OM_ADD_STEP(&t->normalizer, kind);
     if (IS("Strip"))
-        return ADD(&t->normalizer, OM_STEP_TRIM, .left = om_hf_flag(json, "strip_left", true),
-                   .right = om_hf_flag(json, "strip_right", true));
+        return OM_ADD_STEP(&t->normalizer, OM_STEP_TRIM, .left = om_hf_flag(json, "strip_left", true),
+                           .right = om_hf_flag(json, "strip_right", true));
     om_step_spec spec = {.kind = OM_STEP_PREPEND};
     if (IS("Prepend"))
         OM_TRY(get_text(json, "prepend", &spec.text, &spec.text_length, error));
@@ -91,7 +88,7 @@ static omni_status read_normalizer(omni_tokenizer *t, const char *type, const js
 static omni_status split_at(om_steps *steps, const char *regex, om_behaviour behaviour,
                             omni_error **error)
 {
-    return ADD(steps, OM_STEP_SPLIT, .pattern = regex, .regex = true, .behaviour = behaviour);
+    return OM_ADD_STEP(steps, OM_STEP_SPLIT, .pattern = regex, .regex = true, .behaviour = behaviour);
 }
 
 static omni_status read_splitter(omni_tokenizer *t, const char *type, const json_object *json,
@@ -110,18 +107,18 @@ static omni_status read_splitter(omni_tokenizer *t, const char *type, const json
     }
     if (IS("ByteLevel")) {
         if (om_hf_flag(json, "add_prefix_space", true))
-            OM_TRY(ADD(steps, OM_STEP_SPACES, .text = " "));
+            OM_TRY(OM_ADD_STEP(steps, OM_STEP_SPACES, .text = " "));
         if (om_hf_flag(json, "use_regex", true))
-            OM_TRY(split_at(steps, gpt2_words, OM_SPLIT_ISOLATED, error));
-        return ADD(steps, OM_STEP_ALPHABET);
+            OM_TRY(split_at(steps, OM_GPT2_WORDS, OM_SPLIT_ISOLATED, error));
+        return OM_ADD_STEP(steps, OM_STEP_ALPHABET);
     }
     if (IS("Metaspace")) {
         OM_TRY(get_metaspace(json, &spec, error));
         OM_TRY(om_steps_add(steps, spec, error));
         if (!om_hf_flag(json, "split", true))
             return OMNI_OK;
-        return ADD(steps, OM_STEP_SPLIT, .pattern = spec.text, .pattern_length = spec.text_length,
-                   .behaviour = OM_SPLIT_WITH_NEXT);
+        return OM_ADD_STEP(steps, OM_STEP_SPLIT, .pattern = spec.text,
+                           .pattern_length = spec.text_length, .behaviour = OM_SPLIT_WITH_NEXT);
     }
     if (IS("Digits"))
         return split_at(steps, om_hf_flag(json, "individual_digits", false) ? "\\p{N}" : "\\p{N}+",
@@ -131,8 +128,8 @@ static omni_status read_splitter(omni_tokenizer *t, const char *type, const json
     if (IS("WhitespaceSplit"))
         return split_at(steps, "\\s+", OM_SPLIT_REMOVED, error);
     if (IS("Whitespace"))
-        return ADD(steps, OM_STEP_SPLIT, .pattern = "[" WORD "]+|[^" WORD "\\s]+", .regex = true,
-                   .behaviour = OM_SPLIT_REMOVED, .invert = true);
+        return OM_ADD_STEP(steps, OM_STEP_SPLIT, .pattern = "[" WORD "]+|[^" WORD "\\s]+",
+                           .regex = true, .behaviour = OM_SPLIT_REMOVED, .invert = true);
     return unsupported(error);
 }
 
@@ -264,5 +261,5 @@ omni_status om_hf_read_components(omni_tokenizer *tokenizer, const json_object *
         if (json)
             OM_TRY(read_component(tokenizer, &components[i], json, error));
     }
-    return om_json_get(root, "decoder") ? OMNI_OK : ADD(&tokenizer->decoder, OM_STEP_JOIN);
+    return om_json_get(root, "decoder") ? OMNI_OK : OM_ADD_STEP(&tokenizer->decoder, OM_STEP_JOIN);
 }

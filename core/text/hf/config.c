@@ -1,4 +1,4 @@
-/* The files beside tokenizer.json. Where two give the same thing, the one that transformers prefers
+/* The files beside the vocabulary. Where two give the same thing, the one that transformers prefers
  * is read last. */
 #include "base/file.h"
 #include "text/hf/hf.h"
@@ -16,8 +16,7 @@ static bool ends_with(const char *text, const char *end)
     return strlen(text) >= strlen(end) && strcmp(text + strlen(text) - strlen(end), end) == 0;
 }
 
-/* tokenizer.json has the last word on the tokens that it lists. */
-static omni_status read_added(omni_tokenizer *t, json_object *tokens, omni_error **error)
+static omni_status read_added(omni_tokenizer *t, json_object *tokens, bool bare, omni_error **error)
 {
     if (!object_or_null(tokens))
         return OMNI_OK;
@@ -26,7 +25,8 @@ static omni_status read_added(omni_tokenizer *t, json_object *tokens, omni_error
         long long id = strtoll(key, &end, 10);
         if (end == key || *end)
             return om_fail(error, OMNI_ERROR_FORMAT, "added_tokens_decoder: %s is not an id", key);
-        if (id < 0 || (size_t)id >= t->vocab.size || !(t->vocab.tokens[id].flags & OM_TOKEN_ADDED))
+        if (bare || id < 0 || (size_t)id >= t->vocab.size ||
+            !(t->vocab.tokens[id].flags & OM_TOKEN_ADDED))
             OM_TRY(om_hf_add_token(t, id, token, error));
     }
     return OMNI_OK;
@@ -40,15 +40,17 @@ static const char *token_text(json_object *token)
 }
 
 /* A template that writes a named token means its id, even if only the vocabulary lists it. */
-static omni_status make_control(omni_tokenizer *t, const char *text, omni_error **error)
+static void make_control(omni_tokenizer *t, const char *text, bool bare)
 {
-    int32_t id = text ? om_vocab_find(&t->vocab, text, strlen(text)) : -1;
-    if (id < 0 || t->vocab.tokens[id].flags & OM_TOKEN_ADDED)
-        return OMNI_OK;
-    return om_vocab_add(&t->vocab, id, text, strlen(text), OM_TOKEN_ADDED | OM_TOKEN_CONTROL, error);
+    int32_t id = !text  ? -1
+                 : bare ? om_vocab_search(&t->vocab, text)
+                        : om_vocab_find(&t->vocab, text, strlen(text));
+    uint16_t *flags = id < 0 ? NULL : &t->vocab.tokens[id].flags;
+    if (flags && !(*flags & (bare ? OM_TOKEN_CONTROL : OM_TOKEN_ADDED)))
+        *flags = (*flags & ~OM_TOKEN_NORMALIZED) | OM_TOKEN_ADDED | OM_TOKEN_CONTROL;
 }
 
-static omni_status read_named(omni_tokenizer *t, json_object *json, omni_error **error)
+static omni_status read_named(omni_tokenizer *t, json_object *json, bool bare, omni_error **error)
 {
     if (!object_or_null(json))
         return OMNI_OK;
@@ -57,9 +59,9 @@ static omni_status read_named(omni_tokenizer *t, json_object *json, omni_error *
             OM_TRY(om_names_set(&t->named_tokens, key, token_text(value), error));
         if (!ends_with(key, "_special_tokens"))
             continue;
-        OM_TRY(read_named(t, value, error));
+        OM_TRY(read_named(t, value, bare, error));
         for (size_t i = 0; i < om_json_length(value); i++)
-            OM_TRY(make_control(t, token_text(json_object_array_get_idx(value, i)), error));
+            make_control(t, token_text(json_object_array_get_idx(value, i)), bare);
     }
     return OMNI_OK;
 }
@@ -83,22 +85,24 @@ static omni_status read_templates(omni_tokenizer *t, const json_object *json, om
     return OMNI_OK;
 }
 
-static omni_status read_json(omni_tokenizer *t, const char *folder, const char *name,
-                             bool *lists_added, omni_error **error)
+static omni_status read_members(omni_tokenizer *t, json_object *json, bool bare, omni_error **error)
 {
-    json_object *json;
-    OM_TRY(om_json_read(folder, name, false, &json, error));
-    json_object *added = om_json_get(json, "added_tokens_decoder");
-    *lists_added = added;
-    omni_status status = read_added(t, added, error);
-    if (!status)
-        status = read_named(t, json, error);
-    if (!status)
-        status = read_templates(t, json, error);
-    if (status)
-        om_error_prefix(error, "%s/%s", folder, name);
-    json_object_put(json);
-    return status;
+    OM_TRY(read_added(t, om_json_get(json, "added_tokens_decoder"), bare, error));
+    OM_TRY(read_named(t, json, bare, error));
+    return read_templates(t, json, error);
+}
+
+/* added_tokens.json, from each token's text to its id. */
+static omni_status read_ids(omni_tokenizer *t, json_object *json, bool bare, omni_error **error)
+{
+    (void)bare;
+    json_object_object_foreach (json, text, id) {
+        if (!json_object_is_type(id, json_type_int))
+            return om_fail(error, OMNI_ERROR_FORMAT, "%.200s has no id", text);
+        OM_TRY(om_vocab_add(&t->vocab, json_object_get_int64(id), text, strlen(text),
+                            OM_TOKEN_ADDED | OM_TOKEN_NORMALIZED, error));
+    }
+    return OMNI_OK;
 }
 
 static omni_status read_jinja(omni_tokenizer *t, const char *folder, const char *file,
@@ -139,17 +143,35 @@ static omni_status read_jinja_folder(omni_tokenizer *t, const char *parent, omni
     return status;
 }
 
-omni_status om_hf_read_config(omni_tokenizer *t, const char *folder, omni_error **error)
+omni_status om_hf_read_config(omni_tokenizer *t, const om_hf_folder *folder, bool bare,
+                              omni_error **error)
 {
-    bool modern, unused;
-    OM_TRY(read_json(t, folder, "special_tokens_map.json", &unused, error));
-    OM_TRY(read_json(t, folder, "chat_template.json", &unused, error));
-    OM_TRY(read_json(t, folder, "tokenizer_config.json", &modern, error));
-    /* Before the config listed the added tokens, the map overrode it. */
-    if (!modern)
-        OM_TRY(read_json(t, folder, "special_tokens_map.json", &unused, error));
+    /* Before the config listed the added tokens, they had a file, and the map overrode the config. */
+    bool old = !om_json_get(folder->config, "added_tokens_decoder");
+    const struct {
+        const char *name;
+        bool wanted;
+        omni_status (*read)(omni_tokenizer *t, json_object *json, bool bare, omni_error **error);
+    } files[] = {{"added_tokens.json", old && bare, read_ids},
+                 {"special_tokens_map.json", !old, read_members},
+                 {"chat_template.json", true, read_members},
+                 {"tokenizer_config.json", true, read_members},
+                 {"special_tokens_map.json", old, read_members}};
+    for (size_t i = 0; i < OM_COUNT(files); i++) {
+        json_object *json = NULL;
+        if (strcmp(files[i].name, "tokenizer_config.json") == 0)
+            json = json_object_get(folder->config);
+        else if (files[i].wanted)
+            OM_TRY(om_json_read(folder->path, files[i].name, false, &json, error));
+        omni_status status = json ? files[i].read(t, json, bare, error) : OMNI_OK;
+        json_object_put(json);
+        if (status) {
+            om_error_prefix(error, "%s/%s", folder->path, files[i].name);
+            return status;
+        }
+    }
     for (size_t i = 0; i < t->named_tokens.count; i++)
-        OM_TRY(make_control(t, t->named_tokens.at[i].text, error));
-    OM_TRY(read_jinja(t, folder, "chat_template.jinja", "default", error));
-    return read_jinja_folder(t, folder, error);
+        make_control(t, t->named_tokens.at[i].text, bare);
+    OM_TRY(read_jinja(t, folder->path, "chat_template.jinja", "default", error));
+    return read_jinja_folder(t, folder->path, error);
 }

@@ -1,4 +1,4 @@
-/* tokenizer.json: its outline, the BPE model and the added tokens. */
+/* tokenizer.json: its outline, the BPE model and the added tokens. vocab.json is one member of it. */
 #include "base/file.h"
 #include "text/hf/hf.h"
 #include "text/hf/scan.h"
@@ -86,6 +86,7 @@ static omni_status read_merges(reader *r)
 {
     om_bytes *text = &r->string;
     om_bpe *bpe = &r->tokenizer->bpe;
+    const om_vocab *vocab = &r->tokenizer->vocab;
     if (!om_pairs_reserve(&bpe->merges, r->merges.count))
         return om_no_memory(r->error);
     r->scan.at = r->merges.start;
@@ -100,17 +101,10 @@ static omni_status read_merges(reader *r)
             om_scan_expect(&r->scan, ']');
         }
         OM_TRY(check(r));
-        if (!pair) {
-            if (strncmp(text->data, "#version", 8) == 0)
-                continue;
-            char *space = memchr(text->data, ' ', text->length);
-            if (!space)
-                return om_fail(r->error, OMNI_ERROR_FORMAT, "merge %d is not two tokens", rank);
-            cut = space - text->data;
-            memmove(space, space + 1, text->length-- - cut);
-        }
-        OM_TRY(om_bpe_add_merge(bpe, &r->tokenizer->vocab, text->data, cut, text->length, rank,
-                                r->error));
+        if (pair)
+            OM_TRY(om_bpe_add_merge(bpe, vocab, text->data, cut, text->length, rank, r->error));
+        else if (strncmp(text->data, "#version", 8) != 0)
+            OM_TRY(om_bpe_add_spaced_merge(bpe, vocab, text->data, text->length, rank, r->error));
     }
     return check(r);
 }
@@ -164,14 +158,28 @@ omni_status om_hf_add_token(omni_tokenizer *tokenizer, int64_t id, const json_ob
     return om_vocab_add(&tokenizer->vocab, known < 0 ? id : known, text, length, flags, error);
 }
 
+static omni_status check_end(reader *r)
+{
+    r->scan.at += strspn(r->scan.at, " \t\r\n");
+    r->scan.bad = r->scan.at != r->file.data + r->file.length;
+    return check(r);
+}
+
+static omni_status read_vocab_alone(reader *r)
+{
+    r->vocab.start = r->file.data;
+    OM_TRY(read_vocab(r));
+    return check_end(r);
+}
+
 static omni_status read_all(reader *r)
 {
+    r->root = json_object_new_object();
+    r->model = json_object_new_object();
     if (!r->root || !r->model)
         return om_no_memory(r->error);
     OM_TRY(read_outline(r, r->root));
-    r->scan.at += strspn(r->scan.at, " \t\r\n");
-    r->scan.bad = r->scan.at != r->file.data + r->file.length;
-    OM_TRY(check(r));
+    OM_TRY(check_end(r));
     OM_TRY(read_model(r));
     json_object *added = om_json_get(r->root, "added_tokens");
     if (added && !json_object_is_type(added, json_type_array))
@@ -185,14 +193,13 @@ static omni_status read_all(reader *r)
     return om_hf_read_components(r->tokenizer, r->root, r->error);
 }
 
-omni_status om_hf_read_tokenizer(omni_tokenizer *tokenizer, const char *path, omni_error **error)
+static omni_status read_file(omni_tokenizer *tokenizer, const char *path,
+                             omni_status (*read)(reader *), omni_error **error)
 {
     reader r = {.tokenizer = tokenizer, .error = error};
     OM_TRY(om_read_text(path, &r.file, error));
     r.scan.at = r.file.data;
-    r.root = json_object_new_object();
-    r.model = json_object_new_object();
-    omni_status status = read_all(&r);
+    omni_status status = read(&r);
     if (status)
         om_error_prefix(error, "%s", path);
     json_object_put(r.root);
@@ -200,4 +207,16 @@ omni_status om_hf_read_tokenizer(omni_tokenizer *tokenizer, const char *path, om
     om_bytes_free(&r.file);
     om_bytes_free(&r.string);
     return status;
+}
+
+omni_status om_hf_read_whole(omni_tokenizer *tokenizer, const om_hf_folder *folder, const char *path,
+                             omni_error **error)
+{
+    OM_TRY(read_file(tokenizer, path, read_all, error));
+    return om_hf_read_config(tokenizer, folder, false, error);
+}
+
+omni_status om_hf_read_vocab(omni_tokenizer *tokenizer, const char *path, omni_error **error)
+{
+    return read_file(tokenizer, path, read_vocab_alone, error);
 }
