@@ -45,6 +45,14 @@ static const om_gguf_name yarn_keys[] = {
     {0},
 };
 
+static const om_gguf_name sampling_keys[] = {
+    {"general.sampling.temp", "temperature"},
+    {"general.sampling.top_k", "top_k"},
+    {"general.sampling.top_p", "top_p"},
+    {"general.sampling.min_p", "min_p"},
+    {"general.sampling.penalty_repeat", "repetition_penalty"},
+};
+
 static const char *const stop_keys[] = {"tokenizer.ggml.eos_token_id", "tokenizer.ggml.eot_token_id",
                                         "tokenizer.ggml.eom_token_id"};
 /* Many files give no id for the token that ends a turn. */
@@ -279,6 +287,17 @@ static omni_status put_stops(writer *self)
     return OMNI_OK;
 }
 
+static omni_status put_sampling(writer *self)
+{
+    for (size_t i = 0; i < OM_COUNT(sampling_keys); i++) {
+        const om_gguf_value *value;
+        OM_TRY(om_gguf_get(self->gguf, sampling_keys[i].from, OM_GGUF_NUMBER, false, &value, self->error));
+        if (value && isfinite(om_gguf_number_at(value, 0)))
+            put(self, sampling_keys[i].to, om_gguf_number_at(value, 0));
+    }
+    return OMNI_OK;
+}
+
 static omni_status check_unread(const writer *self)
 {
     size_t length = strlen(self->architecture->name);
@@ -308,6 +327,7 @@ static omni_status write_config(writer *self, json_object **config)
     OM_TRY(put_layers(self));
     OM_TRY(put_rope(self));
     OM_TRY(put_stops(self));
+    OM_TRY(put_sampling(self));
     OM_TRY(check_unread(self));
     end(self, "}");
     return self->json.failed ? om_no_memory(self->error)

@@ -3,17 +3,19 @@ to a store on another port."""
 
 import contextlib
 import hashlib
+import json
 import threading
 from collections import namedtuple
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import quote, unquote
 
 NAME = "owner/model"
+HOLDERS = "small", "store"
 Request = namedtuple("Request", "place method file range token")
 
 
 def is_large(file):
-    return file.endswith(".safetensors")
+    return file.endswith((".safetensors", ".gguf"))
 
 
 def etag(file, data):
@@ -39,7 +41,8 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         hub = self.server.hub
-        _, owner, name, place, revision, file = unquote(self.path).split("/", 5)
+        path = unquote(self.path).removeprefix("/api/models")
+        _, owner, name, place, revision, file = (path.split("/", 5) + [""])[:6]
         headers = self.headers
         request = Request(place, self.command, file, headers["Range"], headers["Authorization"])
         hub.requests.append(request)
@@ -48,6 +51,9 @@ class Handler(BaseHTTPRequestHandler):
             return
         if f"{owner}/{name}" != NAME:
             self.reply(401, {"X-Error-Code": "RepoNotFound"})
+        elif place == "revision":
+            siblings = [{"rfilename": file} for file in hub.commits[commit]]
+            self.reply(200, body=json.dumps({"sha": commit, "siblings": siblings}).encode())
         elif file not in hub.commits[commit]:
             self.reply(404, {"X-Error-Code": "EntryNotFound", "X-Repo-Commit": commit})
         elif place == "resolve":
@@ -105,7 +111,7 @@ class Hub:
         self.commits[self.head] = files
 
     def fetched(self):
-        return sorted(r.file for r in self.requests if r.method == "GET" and r.place != "resolve")
+        return sorted(r.file for r in self.requests if r.method == "GET" and r.place in HOLDERS)
 
     def close(self):
         while self.servers:

@@ -6,7 +6,7 @@ import ssl
 import subprocess
 from pathlib import Path
 
-from harness import Case, chain_files, chain_tensors, main, safetensors
+from harness import ROOT, Case, chain_files, chain_tensors, main, safetensors
 from mock_hub import NAME, Hub, etag
 
 FILES = chain_files()
@@ -89,6 +89,13 @@ class Layout(HubCase):
         self.hub.requests.clear()
         self.answers()
         self.assertEqual(self.hub.requests, [])
+
+    def test_pytorch_weights_and_a_sentencepiece_tokenizer(self):
+        names = {"model.safetensors": "pytorch_model.bin", "tokenizer.json": "tokenizer.model"}
+        self.hub.push(files := {names.get(name, name): data for name, data in FILES.items()})
+        self.pull(files)
+        self.env["HF_HUB_OFFLINE"] = "1"
+        self.pull(files)
 
     def test_shard_in_a_subfolder(self):
         self.hub.push(files := sharded("a/b/one.safetensors"))
@@ -176,6 +183,66 @@ class Layout(HubCase):
         self.assertEqual(self.hub.requests, [])
         self.pull()
         self.answers()
+
+
+class Gguf(HubCase):
+    def setUp(self):
+        super().setUp()
+        fixtures = ROOT / "tests/fixtures/gguf"
+        self.parts = {
+            f"Q8_0/{path.name.replace('qwen2', 'm-Q8_0')}": path.read_bytes()
+            for path in sorted(fixtures.glob("qwen2-0*"))
+        }
+        names = "m-Q4_K", "m-Q4_K_M", "m.f16", "m-BF16", "mmproj-m-F16", "a-Q2_K", "b-Q2_K"
+        self.files = {f"{name}.gguf": name.encode() for name in names} | self.parts
+        self.hub.push(self.files)
+
+    def get(self, quant):
+        path = Path(self.omni("pull", f"{NAME}:{quant}").decode().removesuffix("\n"))
+        return str(path.relative_to(self.repo / "snapshots" / self.hub.head))
+
+    def test_one_file_by_its_type_or_name(self):
+        for quant, file in (
+            ("Q4_K", "m-Q4_K.gguf"),
+            ("q4_k_m", "m-Q4_K_M.gguf"),
+            ("F16", "m.f16.gguf"),
+            ("b-Q2_K.gguf", "b-Q2_K.gguf"),
+        ):
+            self.hub.requests.clear()
+            self.assertEqual(self.get(quant), file)
+            self.assertEqual(self.hub.fetched(), [file])
+
+    def test_any_command_gets_all_parts_and_then_needs_no_network(self):
+        self.assertIn(b"qwen2", self.omni("info", f"{NAME}:Q8_0"))
+        self.assertEqual(self.hub.fetched(), list(self.parts))
+        self.hub.push(self.files)
+        self.get("BF16")
+        self.hub.requests.clear()
+        self.assertIn(b"qwen2", self.omni("info", f"{NAME}:Q8_0"))
+        self.assertEqual(self.hub.requests, [])
+
+    def test_whole_file_before_its_parts(self):
+        self.hub.push({"m-Q8_0-00001-of-00001.gguf": b"part", "m-Q8_0.gguf": b"whole"})
+        self.assertEqual(self.get("Q8_0"), "m-Q8_0.gguf")
+
+    def test_refusals_say_what_there_is(self):
+        self.hub.push({name: data for name, data in self.files.items() if "00002" not in name})
+        for name, says in (
+            (f"{NAME}:Q5_0", "m-Q4_K.gguf, m-Q4_K_M.gguf"),
+            (f"{NAME}:Q2_K", "There are: a-Q2_K.gguf, b-Q2_K.gguf\n"),
+            (f"{NAME}:Q8_0", "has no Q8_0/m-Q8_0-00002"),
+            (NAME, f"{NAME}:QUANT"),
+            ("owner/other:Q8_0", "no such model"),
+        ):
+            self.omni("pull", name, status=1, says=says)
+        self.assertFalse((self.repo / "snapshots").exists())
+        self.omni("pull", f"{NAME}:", status=2, says="not a hub name")
+
+    def test_listed_names_stay_inside_the_cache(self):
+        self.hub.push({"../../../../out-Q4_0.gguf": b"out"})
+        self.omni("pull", f"{NAME}:Q4_0", status=1, says="There are: none")
+        self.hub.intercept = lambda handler, _: not handler.reply(200, body=b"<html>")
+        self.omni("pull", f"{NAME}:Q4_0", status=1, says="no valid list")
 
 
 class Transfers(HubCase):
@@ -267,7 +334,7 @@ class Access(HubCase):
         self.assertFalse(self.cache.exists())
 
     def test_missing_weights(self):
-        for lost, says in (INDEX, "no safetensors weights"), ("one.safetensors", "no one.safe"):
+        for lost, says in (INDEX, "no safetensors or"), ("one.safetensors", "no one.safe"):
             self.hub.push({name: data for name, data in sharded().items() if name != lost})
             self.refused(says)
 

@@ -107,6 +107,19 @@ START_TEST(values_beyond_f16_scales_keep_their_precision)
 }
 END_TEST
 
+START_TEST(interleaved_heads_are_restored_across_chunks)
+{
+    enum { HEAD = 50 };
+    prepare(true, false, 0, 1);
+    plan.checkpoint.tensors->interleaved = HEAD;
+    OK(import(NULL));
+    for (size_t row = 0; row < ROWS; row++) {
+        size_t at = row % HEAD, stored = row - at + (at < HEAD / 2 ? 2 * at : 2 * at - HEAD + 1);
+        ck_assert_mem_eq(got + row * COLUMNS, wanted + stored * COLUMNS, COLUMNS * sizeof *got);
+    }
+}
+END_TEST
+
 START_TEST(a_file_that_shrinks_is_an_error)
 {
     prepare(false, _i, 0, 1);
@@ -147,6 +160,7 @@ void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, every_row_arrives_once, 0, 12);
     tcase_add_loop_test(tests, values_beyond_f16_scales_keep_their_precision, 0, 4);
+    tcase_add_test(tests, interleaved_heads_are_restored_across_chunks);
     tcase_add_loop_test(tests, a_file_that_shrinks_is_an_error, 0, 2);
     tcase_add_test(tests, progress_rises_on_the_calling_thread_and_cancels);
 }

@@ -3,6 +3,7 @@
 #include "report.h"
 
 #include <ctype.h>
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <pwd.h>
@@ -54,8 +55,8 @@ char *cache_home_path(const char *variable, const char *entry)
 hub_cache cache_open(const char *name)
 {
     OWNED char *root = cache_home_path("HF_HUB_CACHE", "hub");
-    int owner = (int)strcspn(name, "/");
-    OWNED char *entry = format("models--%.*s--%s", owner, name, name + owner + 1);
+    int owner = (int)strcspn(name, "/"), rest = (int)strcspn(name, ":") - owner - 1;
+    OWNED char *entry = format("models--%.*s--%.*s", owner, name, rest, name + owner + 1);
     return (hub_cache){format("%s/%s", root, entry), format("%s/.locks/%s", root, entry)};
 }
 
@@ -85,6 +86,43 @@ char *cache_snapshot(const hub_cache *cache, const char *commit)
 char *cache_blob(const hub_cache *cache, const char *etag)
 {
     return format("%s/blobs/%s", cache->folder, etag);
+}
+
+/* Adds the names in `folder` that end in `suffix`, and those up to `depth` folders further down. */
+static void list(const char *folder, const char *prefix, const char *suffix, int depth, json_object *names)
+{
+    DIR *listing = opendir(folder);
+    for (const struct dirent *entry; listing && (entry = readdir(listing));) {
+        if (entry->d_name[0] == '.')
+            continue;
+        OWNED char *name = format("%s%s", prefix, entry->d_name), *inner = format("%s/", name);
+        OWNED char *path = format("%s/%s", folder, entry->d_name);
+        if (ends_with(name, suffix))
+            json_object_array_add(names, must(json_object_new_string(name)));
+        else if (depth)
+            list(path, inner, suffix, depth - 1, names);
+    }
+    if (listing)
+        closedir(listing);
+}
+
+json_object *cache_commits(const hub_cache *cache)
+{
+    json_object *commits = must(json_object_new_array());
+    OWNED char *current = cache_commit(cache), *folder = cache_snapshot(cache, "");
+    if (current)
+        json_object_array_add(commits, must(json_object_new_string(current)));
+    list(folder, "", "", 0, commits);
+    return commits;
+}
+
+json_object *cache_gguf_files(const hub_cache *cache, const char *commit)
+{
+    enum { DEPTH = 4 };
+    json_object *files = must(json_object_new_array());
+    OWNED char *folder = cache_snapshot(cache, commit);
+    list(folder, "", ".gguf", DEPTH, files);
+    return files;
 }
 
 cache_state cache_look_up(const hub_cache *cache, const char *commit, const char *file)

@@ -10,6 +10,7 @@
 #ifndef TOOLS_HUB_CACHE_H
 #define TOOLS_HUB_CACHE_H
 
+#include <json.h>
 #include <stdbool.h>
 
 typedef struct hub_cache {
@@ -31,7 +32,7 @@ bool cache_is_file_name(const char *file);
  * to free. */
 char *cache_home_path(const char *variable, const char *entry);
 
-/* Creates nothing on disk. */
+/* Creates nothing on disk. A :QUANT after the name is ignored. */
 hub_cache cache_open(const char *name);
 void cache_close(hub_cache *cache);
 
@@ -39,6 +40,10 @@ void cache_close(hub_cache *cache);
 char *cache_commit(const hub_cache *cache);
 char *cache_snapshot(const hub_cache *cache, const char *commit);
 char *cache_blob(const hub_cache *cache, const char *etag);
+/* Arrays of text, for json_object_put: the commits that have snapshots, with the one in use first,
+ * and the GGUF files of a snapshot and of its subfolders. */
+json_object *cache_commits(const hub_cache *cache);
+json_object *cache_gguf_files(const hub_cache *cache, const char *commit);
 cache_state cache_look_up(const hub_cache *cache, const char *commit, const char *file);
 
 /* Waits for the right to write a blob. Closing the descriptor gives it up. */

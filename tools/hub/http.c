@@ -187,6 +187,37 @@ http_file http_describe(http_client *client, const char *url)
     return seen.file;
 }
 
+/* ---- Fetching a small answer ---- */
+
+static size_t on_text(char *data, size_t one, size_t length, void *stream)
+{
+    enum { MOST_BYTES = 64 << 20 };
+    return ftell(stream) > MOST_BYTES ? 0 : fwrite(data, one, length, stream);
+}
+
+char *http_text(http_client *client, const char *url, http_file *failure)
+{
+    CURL *curl = client->curl;
+    set_patience(curl, "HF_HUB_ETAG_TIMEOUT");
+    curl_easy_setopt(curl, CURLOPT_HTTPGET, 1L);
+    curl_easy_setopt(curl, CURLOPT_FAILONERROR, 1L);
+    curl_easy_setopt(curl, CURLOPT_RESUME_FROM_LARGE, (curl_off_t)0);
+    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_text);
+    for (int failures = 1;; failures++) {
+        char *text = NULL;
+        size_t length;
+        FILE *stream = must(open_memstream(&text, &length));
+        curl_easy_setopt(curl, CURLOPT_WRITEDATA, stream);
+        *failure = (http_file){0};
+        CURLcode code = perform(client, url, &failure->status);
+        if (fclose(stream) == 0 && !code)
+            return text;
+        free(text);
+        if (!is_passing(code, failure->status) || !http_back_off(failures))
+            return NULL;
+    }
+}
+
 /* ---- Fetching a file ---- */
 
 typedef struct {

@@ -34,6 +34,8 @@ void http_close(http_client *client);
 /* The caller frees it. */
 char *http_url(const http_client *client, const char *name, const char *revision, const char *file);
 http_file http_describe(http_client *client, const char *url);
+/* The body of a small answer, for the caller to free; or NULL, and the status in `failure`. */
+char *http_text(http_client *client, const char *url, http_file *failure);
 /* Appends to `fd`, which holds the first `offset` bytes, up to `size` unless that is -1. */
 http_result http_fetch(http_client *client, const char *url, const char *label, int fd,
                        int64_t offset, int64_t size);

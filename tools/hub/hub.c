@@ -2,6 +2,7 @@
 #include "hub/hub.h"
 
 #include "hub/blob.h"
+#include "hub/quant.h"
 #include "report.h"
 
 #include <ctype.h>
@@ -14,7 +15,7 @@
 
 typedef struct source source;
 struct source {
-    const char *name;
+    const char *name, *quant; /* owner/name, and what followed a colon or NULL */
     const hub_cache *cache;
     char *commit;
     /* Gives a path to the file's contents, or NULL if there is no such file. */
@@ -26,6 +27,12 @@ struct source {
     char *outage;         /* of the hub: why it gave no usable answer */
 };
 
+static const char *quant_of(const char *name)
+{
+    const char *colon = strchr(name, ':');
+    return colon ? colon + 1 : NULL;
+}
+
 static bool has(source *from, const char *file)
 {
     OWNED char *path = from->find(from, file);
@@ -34,19 +41,19 @@ static bool has(source *from, const char *file)
 
 /* Each function that walks the files gives NULL, or what the model cannot do without. */
 
-static char *walk_shards(source *from, const char *index_path)
+static char *walk_shards(source *from, const char *index_name, const char *index_path)
 {
     json_object *index = json_object_from_file(index_path), *seen = must(json_object_new_object());
     json_object *map = json_object_object_get(index, "weight_map");
     if (!json_object_is_type(map, json_type_object) || !json_object_object_length(map))
-        die("%s: model.safetensors.index.json is damaged or has no weight_map", from->name);
+        die("%s: %s is damaged or has no weight_map", from->name, index_name);
     char *lack = NULL;
     json_object_object_foreach (map, tensor, value) {
         (void)tensor;
         const char *shard = json_object_get_string(value);
         if (!json_object_is_type(value, json_type_string) || !cache_is_file_name(shard))
-            die("%s: model.safetensors.index.json names %s, which is no file inside the model",
-                from->name, json_object_to_json_string_ext(value, JSON_C_TO_STRING_NOSLASHESCAPE));
+            die("%s: %s names %s, which is no file inside the model",
+                from->name, index_name, json_object_to_json_string_ext(value, JSON_C_TO_STRING_NOSLASHESCAPE));
         if (!lack && !json_object_object_get_ex(seen, shard, NULL) && !has(from, shard))
             lack = format("%s", shard);
         json_object_object_add(seen, shard, NULL);
@@ -58,13 +65,34 @@ static char *walk_shards(source *from, const char *index_path)
 
 static char *walk_weights(source *from)
 {
-    /* A cache with every shard is whole, whatever it knows of the single file. */
+    static const char *const singles[] = {"model.safetensors", "pytorch_model.bin"};
+    /* A cache with one form of the weights is whole, whatever it knows of the others. */
     bool unsure = from->unsure;
-    if (has(from, "model.safetensors"))
-        return NULL;
-    from->unsure = unsure;
-    OWNED char *index = from->find(from, "model.safetensors.index.json");
-    return index ? walk_shards(from, index) : format("safetensors weights");
+    for (size_t i = 0; i < sizeof singles / sizeof *singles; i++) {
+        OWNED char *index_name = format("%s.index.json", singles[i]);
+        bool is_single = has(from, singles[i]);
+        OWNED char *index = is_single ? NULL : from->find(from, index_name);
+        from->unsure = unsure;
+        if (is_single || index)
+            return index ? walk_shards(from, index_name, index) : NULL;
+    }
+    return format("safetensors or PyTorch weights");
+}
+
+static char *walk_parts(source *from, const char *first)
+{
+    char *part;
+    for (int number = 1; (part = quant_part(first, number)) && has(from, part); number++)
+        free(part);
+    return part;
+}
+
+static bool has_sentencepiece(source *from)
+{
+    if (!has(from, "tokenizer.model"))
+        return false;
+    has(from, "added_tokens.json");
+    return true;
 }
 
 static char *walk(source *from, hub_part part)
@@ -72,9 +100,9 @@ static char *walk(source *from, hub_part part)
     static const char *const optional[] = {"generation_config.json", "tokenizer_config.json",
                                            "special_tokens_map.json", "chat_template.jinja"};
     if (!has(from, "config.json") && part == HUB_MODEL)
-        return format("config.json");
+        return format("config.json; for a GGUF file, name it as %s:QUANT", from->name);
     bool unsure = from->unsure;
-    if (!has(from, "tokenizer.json")) {
+    if (!has(from, "tokenizer.json") && !has_sentencepiece(from)) {
         if (part == HUB_TOKENIZER)
             return format("tokenizer.json");
         from->lacking |= from->unsure != unsure; /* nearly every model has one */
@@ -106,6 +134,24 @@ static char *from_cache(const char *name, const hub_cache *cache, hub_part part,
     OWNED char *lack = walk(&from, part);
     *unsure = from.unsure;
     return lack || from.lacking ? NULL : cache_snapshot(cache, commit);
+}
+
+/* A GGUF model needs nothing else from its commit, so a pull of another one does not outdate it. */
+static char *gguf_from_cache(const char *quant, const hub_cache *cache)
+{
+    json_object *commits = cache_commits(cache);
+    char *path = NULL;
+    for (size_t i = 0; !path && i < json_object_array_length(commits); i++) {
+        OWNED char *commit = format("%s", json_object_get_string(json_object_array_get_idx(commits, i)));
+        source from = {.cache = cache, .commit = commit, .find = find_cached};
+        json_object *files = cache_gguf_files(cache, commit);
+        OWNED char *choices = NULL, *first = quant_choose(files, quant, &choices);
+        OWNED char *lack = first ? walk_parts(&from, first) : NULL;
+        path = first && !lack ? find_cached(&from, first) : NULL;
+        json_object_put(files);
+    }
+    json_object_put(commits);
+    return path;
 }
 
 /* ---- The hub ---- */
@@ -166,6 +212,36 @@ static char *find_remote(source *from, const char *file)
     return cache_blob(from->cache, remote.etag);
 }
 
+/* Pins the commit, and gives the file of it that the QUANT names; or NULL, with an outage. */
+static char *choose_remote(source *from)
+{
+    http_file failure;
+    OWNED char *url = format("%s/api/models/%s/revision/main", from->client.endpoint, from->name);
+    OWNED char *text = http_text(&from->client, url, &failure);
+    if (!text) {
+        from->outage = explain(from, &failure);
+        return NULL;
+    }
+    json_object *answer = json_tokener_parse(text), *files = must(json_object_new_array());
+    json_object *siblings = json_object_object_get(answer, "siblings");
+    const char *commit = member_text(answer, "sha");
+    bool valid = commit && cache_is_id(commit) && json_object_is_type(siblings, json_type_array);
+    for (size_t i = 0; valid && i < json_object_array_length(siblings); i++)
+        json_object_array_add(files, json_object_get(json_object_object_get(json_object_array_get_idx(siblings, i), "rfilename")));
+    OWNED char *choices = NULL;
+    char *first = quant_choose(files, from->quant, &choices);
+    if (!valid)
+        from->outage = format("%s gave no valid list of files", from->client.endpoint);
+    else if (!first)
+        from->outage = format("%s does not pick out one GGUF model; a file's whole name may follow the colon too. There are: %s",
+                              from->quant, choices);
+    else
+        from->commit = format("%s", commit);
+    json_object_put(files);
+    json_object_put(answer);
+    return first;
+}
+
 /* Runs once every blob is there. The files that make a folder look like a model go in last. */
 static void publish(const source *from)
 {
@@ -179,29 +255,32 @@ static void publish(const source *from)
     cache_set_commit(from->cache, from->commit);
 }
 
-/* The snapshot of the newest commit, or NULL and the reason. With `top_up`, the snapshot in use is
+/* The snapshot of the newest commit or the GGUF file in it, or NULL and the reason. With `top_up`, the snapshot in use is
  * completed instead, and as it is usable already, a silent network is soon given up on. */
 static char *from_hub(const char *name, const hub_cache *cache, hub_part part, bool top_up,
                       char **reason)
 {
+    OWNED char *repository = must(strndup(name, strcspn(name, ":")));
     source from = {
-        .name = name, .cache = cache, .find = find_remote, .etags = must(json_object_new_object())};
+        .name = repository, .quant = quant_of(name), .cache = cache, .find = find_remote, .etags = must(json_object_new_object())};
     from.commit = top_up ? cache_commit(cache) : NULL;
     http_open(&from.client, top_up ? 2 : 15);
-    OWNED char *lack = walk(&from, part);
+    OWNED char *first = from.quant ? choose_remote(&from) : NULL;
+    OWNED char *lack = first ? walk_parts(&from, first) : from.quant ? NULL : walk(&from, part);
     if (lack && !from.outage)
         from.outage = from.commit ? format("the model on the hub has no %s", lack)
                                   : explain(&from, &(http_file){.status = 404});
-    char *folder = NULL;
+    char *path = NULL;
     if (!from.outage) {
         publish(&from);
-        folder = cache_snapshot(cache, from.commit);
+        OWNED char *folder = cache_snapshot(cache, from.commit);
+        path = first ? format("%s/%s", folder, first) : format("%s", folder);
     }
     *reason = from.outage;
     http_close(&from.client);
     json_object_put(from.etags);
     free(from.commit);
-    return folder;
+    return path;
 }
 
 /* ---- Choosing between them ---- */
@@ -218,7 +297,7 @@ static char *obtain(const char *name, hub_part part, bool update)
 {
     hub_cache cache = cache_open(name);
     bool unsure = false, offline = is_offline();
-    char *folder = update && !offline ? NULL : from_cache(name, &cache, part, &unsure);
+    char *folder = update && !offline ? NULL : quant_of(name) ? gguf_from_cache(quant_of(name), &cache) : from_cache(name, &cache, part, &unsure);
     if (!folder && offline)
         die("%s: no such folder here, the cache lacks all or part of that model, and HF_HUB_OFFLINE "
             "forbids a download",
@@ -264,7 +343,10 @@ bool hub_is_name(const char *name)
 {
     const char *slash = skip_name_part(name);
     const char *end = slash && *slash == '/' ? skip_name_part(slash + 1) : NULL;
-    return end && !*end && !strstr(name, "--") && !strstr(name, "..");
+    if (!end || (*end && (*end != ':' || !cache_is_file_name(end + 1))))
+        return false;
+    size_t length = (size_t)(end - name);
+    return !memmem(name, length, "--", 2) && !memmem(name, length, "..", 2);
 }
 
 bool hub_is_known(const char *name)
