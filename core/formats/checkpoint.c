@@ -23,7 +23,7 @@ static const container containers[] = {
     {"*.gguf", NULL, NULL, true, om_gguf_model_read},
     {"*.safetensors", "model.safetensors", "model.safetensors.index.json", false,
      om_safetensors_read},
-    {"*.bin", "pytorch_model.bin", "pytorch_model.bin.index.json", false, NULL},
+    {"*.bin", "pytorch_model.bin", "pytorch_model.bin.index.json", false, om_torch_read},
     {"*.pth", NULL, NULL, true, om_torch_read},
     {"*.pt", NULL, NULL, false, om_torch_read},
 };
@@ -126,7 +126,7 @@ static omni_status add_files(om_checkpoint *checkpoint, const char *folder, cons
     const char *name = basename(path);
     const container *kind;
     OM_TRY(find_container(path, &kind, error));
-    if (!kind || !kind->read)
+    if (!kind)
         return om_fail(error, OMNI_ERROR_UNSUPPORTED,
                        "%s: weights are read from safetensors, GGUF and PyTorch files only", path);
     if (kind == gguf_container) {

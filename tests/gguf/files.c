@@ -50,14 +50,16 @@ static const struct {
     {"llama", "GGUF", 27, PATCH("\xff"), FORMAT, "cut off"},
     {"llama", "general.architecture", 0, PATCH("\x0d"), FORMAT, "invalid value type 13"},
     {"llama", "general.architecture", -1, PATCH("_"), FORMAT, "no general.architecture"},
-    {"llama", "general.architecture", 12, PATCH("mamba"), UNSUPPORTED, "\"mamba\" is not supported; known: gemma2"},
+    {"llama", "general.architecture", 12, PATCH("mamba"), UNSUPPORTED,
+     "\"mamba\" is not supported; known: gemma2"},
     {"llama", "general.type", 12, PATCH("other"), UNSUPPORTED, "general.type"},
     {"llama", "general.name", -4, PATCH("type"), FORMAT, "general.type is there twice"},
     {"llama", "llama.block_count", -1, PATCH("_"), FORMAT, "llama.block_count is missing"},
     {"llama", "llama.block_count", 4, PATCH("\1"), FORMAT, "layers.1."},
     {"llama", "llama.block_count", 7, PATCH("\1"), OMNI_ERROR_LIMIT, "llama.block_count"},
     {"llama", "llama.rope.freq_base", 4, PATCH("\0\0\xc0\x7f"), FORMAT, "freq_base is not finite"},
-    {"llama", "llama.rope.freq_base", -14, PATCH("attention.clip"), UNSUPPORTED, "llama.attention.clip"},
+    {"llama", "llama.rope.freq_base", -14, PATCH("attention.clip"), UNSUPPORTED,
+     "llama.attention.clip"},
     {"llama", "value_length", 4, PATCH("\4"), UNSUPPORTED, "llama.attention.value_length"},
     {"llama", "dimension_count", 4, PATCH("\4"), UNSUPPORTED, "llama.rope.dimension_count"},
     {"llama", "eos_token_id", 0, PATCH("\6"), FORMAT, "eos_token_id is not one integer"},
@@ -66,12 +68,14 @@ static const struct {
     {"llama", "blk.1.ffn_up.weight", -15, PATCH("0"), FORMAT, "is in both"},
     {"llama", "blk.1.ffn_up.weight", 0, PATCH("\5"), FORMAT, "5 dimensions"},
     {"llama", "blk.1.ffn_up.weight", 11, PATCH("\x7f"), FORMAT, "invalid shape"},
-    {"llama", "blk.1.ffn_up.weight", 20, PATCH("\x10"), UNSUPPORTED, "ffn_up.weight: the type IQ2_XXS"},
+    {"llama", "blk.1.ffn_up.weight", 20, PATCH("\x10"), UNSUPPORTED,
+     "ffn_up.weight: the type IQ2_XXS"},
     {"llama", "blk.1.ffn_up.weight", 20, PATCH("\xc8"), UNSUPPORTED, "the type 200"},
     {"llama", "blk.1.ffn_up.weight", 20, PATCH("\x0c"), FORMAT, "not whole blocks of Q4_K"},
     {"llama", "blk.1.ffn_up.weight", 24, PATCH("\0\0"), FORMAT, "overlaps"},
     {"llama", "blk.1.ffn_up.weight", 31, PATCH("\xff"), FORMAT, "cut off"},
-    {"llama", "output_norm.weight", 12, PATCH("\x08"), UNSUPPORTED, "Q8_0 is not supported for vectors"},
+    {"llama", "output_norm.weight", 12, PATCH("\x08"), UNSUPPORTED,
+     "Q8_0 is not supported for vectors"},
     {"quantised", "general.alignment", 4, PATCH("\0"), FORMAT, "power of two"},
 };
 
@@ -148,8 +152,8 @@ START_TEST(a_folder_stands_for_its_only_model)
     OK(try_load(place(folder, "sha256-0123", bytes)));
     FAILS(try_load(folder), OMNI_ERROR_IO, "no weights");
     place(folder, "a.gguf", bytes);
-    static const char *const ignored[] = {"._a.gguf", "mmproj-a.gguf", "lora_a.pth", "a_resume.pth",
-                                          "config.json", "generation_config.json"};
+    static const char *const ignored[] = {"._a.gguf",     "mmproj-a.gguf", "lora_a.pth",
+                                          "a_resume.pth", "config.json",   "generation_config.json"};
     for (size_t i = 0; i < OM_COUNT(ignored); i++)
         place(folder, ignored[i], other);
     OK(try_load(folder));
@@ -168,9 +172,10 @@ START_TEST(stop_ids_and_sampling_defaults)
     const int32_t *ids = om_option_list(model->defaults, OM_OPT_STOP_TOKENS, &count);
     ck_assert(count == 3 && ids[0] == 3 && ids[1] == 4 && ids[2] == 1);
     omni_model_release(model);
-    OK(folder_load(test_fixture("gguf/quantised.gguf"), NULL, &model));
-    ck_assert_int_eq(om_option_int(model->defaults, OM_OPT_TOP_K), 7);
-    omni_model_release(model);
+    om_checkpoint checkpoint = {0};
+    OK(om_checkpoint_open(test_fixture("gguf"), "quantised.gguf", &checkpoint, &test_error));
+    ck_assert_int_eq(json_object_get_int(om_json_get(checkpoint.config, "top_k")), 7);
+    om_checkpoint_close(&checkpoint);
 }
 END_TEST
 
