@@ -4,7 +4,7 @@
 #include <string.h>
 
 typedef struct {
-    const char *name;
+    char *name;
     int64_t shape[OM_MAX_RESULT_RANK];
     size_t rank, count;
     float *data;
@@ -23,7 +23,7 @@ omni_tensors *om_tensors_create(void)
 omni_status om_tensors_add(omni_tensors *tensors, const char *name, const int64_t *shape,
                            float **data, omni_error **error)
 {
-    tensor made = {.name = name, .count = 1};
+    tensor made = {.count = 1};
     bool overflow = false;
     for (; made.rank < OM_MAX_RESULT_RANK && shape[made.rank] >= 0; made.rank++) {
         made.shape[made.rank] = shape[made.rank];
@@ -31,8 +31,10 @@ omni_status om_tensors_add(omni_tensors *tensors, const char *name, const int64_
     }
     if (!overflow && om_reserve(&tensors->items, &tensors->capacity, tensors->count + 1, sizeof made))
         made.data = om_alloc(made.count, sizeof *made.data);
-    if (!made.data)
-        return om_fail(error, OMNI_ERROR_MEMORY, "out of memory for the tensor %s", name);
+    if (!made.data || !(made.name = om_format("%s", name))) {
+        om_free(made.data);
+        return om_fail(error, OMNI_ERROR_MEMORY, "out of memory for the tensor %.200s", name);
+    }
     tensors->items[tensors->count++] = made;
     *data = made.data;
     return OMNI_OK;
@@ -76,8 +78,10 @@ void omni_tensors_release(omni_tensors *tensors)
 {
     if (!tensors)
         return;
-    for (size_t i = 0; i < tensors->count; i++)
+    for (size_t i = 0; i < tensors->count; i++) {
+        om_free(tensors->items[i].name);
         om_free(tensors->items[i].data);
+    }
     om_free(tensors->items);
     om_free(tensors);
 }

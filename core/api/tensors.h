@@ -8,7 +8,7 @@ enum { OM_MAX_RESULT_RANK = 5 };
 
 /* NULL without memory. */
 omni_tensors *om_tensors_create(void);
-/* Adds a zeroed tensor under a static name. `shape` ends with -1. */
+/* Adds a zeroed tensor. `shape` ends with -1. */
 omni_status om_tensors_add(omni_tensors *tensors, const char *name, const int64_t *shape,
                            float **data, omni_error **error);
 /* OMNI_ERROR_NUMERIC, naming the tensor, if one holds NaN or infinity. */

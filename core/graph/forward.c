@@ -189,16 +189,8 @@ static void attention_block(recorder *r, const om_layer *layer, bool last)
     add_to_stream(r, ATTENDED, layer->o, layer->attention_post_norm);
 }
 
-static void feed_forward_block(recorder *r, const om_layer *layer)
+static void add_ffn(recorder *r, const om_ffn *ffn, om_affine post_norm)
 {
-    const om_ffn *ffn = &layer->ffn;
-    norm(r, layer->ffn_norm);
-    if (layer->router.weight != OMNI_NONE) {
-        route(r, layer);
-        add_experts(r, &layer->experts);
-    }
-    if (ffn->up.weight == OMNI_NONE)
-        return;
     omni_op inner = op(r, OMNI_OP_MATMUL, INNER, NORMED, ffn->up);
     if (ffn->gate.weight != OMNI_NONE) {
         inner = op(r, OMNI_OP_GATED_MATMUL, INNER, NORMED, ffn->gate);
@@ -207,7 +199,20 @@ static void feed_forward_block(recorder *r, const om_layer *layer)
     }
     inner.activation = r->model->activation;
     record_product(r, inner);
-    add_to_stream(r, INNER, ffn->down, layer->ffn_post_norm);
+    add_to_stream(r, INNER, ffn->down, post_norm);
+}
+
+static void feed_forward_block(recorder *r, const om_layer *layer)
+{
+    norm(r, layer->ffn_norm);
+    if (layer->router.weight != OMNI_NONE) {
+        route(r, layer);
+        add_experts(r, &layer->experts);
+    }
+    if (layer->ffn.up.weight != OMNI_NONE)
+        add_ffn(r, &layer->ffn, layer->ffn_post_norm);
+    for (uint32_t i = 0; i < layer->more_ffn_count; i++)
+        add_ffn(r, &layer->more_ffns[i], no_weights);
 }
 
 static void forward(recorder *r)

@@ -106,9 +106,10 @@ static void penalise(const omni_sampler *sampler, om_row *row, const int32_t *to
     /* Bit 0 of `seen` marks an id of the prompt, and the rest counts it in the output. */
     size_t first = sampler->repetition == 1 ? prompt_count : 0;
     for (size_t i = first; i < count; i++)
-        row->seen[tokens[i]] = i < prompt_count ? 1 : row->seen[tokens[i]] + 2;
+        if (tokens[i] != OMNI_NONE)
+            row->seen[tokens[i]] = i < prompt_count ? 1 : row->seen[tokens[i]] + 2;
     for (size_t i = first; i < count; i++) {
-        uint32_t seen = row->seen[tokens[i]], times = seen / 2;
+        uint32_t seen = tokens[i] == OMNI_NONE ? 0 : row->seen[tokens[i]], times = seen / 2;
         if (!seen)
             continue;
         row->seen[tokens[i]] = 0;
@@ -187,7 +188,9 @@ omni_status omni_sampler_sample(omni_sampler *sampler, const float *logits, size
     if (prompt_count > count)
         return om_fail(error, OMNI_ERROR_ARGUMENT, "prompt_count %zu is more than the %zu tokens",
                        prompt_count, count);
-    OM_TRY(om_check_ids("tokens", tokens, count, vocab_size, error));
+    for (size_t i = 0; i < count; i++)
+        if (tokens[i] != OMNI_NONE && (uint32_t)tokens[i] >= vocab_size)
+            return om_check_ids("tokens", tokens + i, 1, vocab_size, error);
     OM_TRY(check_biases(sampler, vocab_size, error));
     return om_sample(sampler, &sampler->row, logits, vocab_size, tokens, count, prompt_count, token,
                      error);

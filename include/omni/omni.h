@@ -80,6 +80,8 @@ const char *omni_tensors_name(const omni_tensors *tensors, size_t index);
 /* The row-major values of the named tensor, or NULL. `shape` and `rank` may be NULL. */
 const float *omni_tensors_get(const omni_tensors *tensors, const char *name, const int64_t **shape,
                               size_t *rank);
+/* Reads the f32, f16 and bf16 tensors of a safetensors file. Errors: IO, FORMAT, NUMERIC, LIMIT. */
+omni_status omni_tensors_load(const char *path, omni_tensors **tensors, omni_error **error);
 void omni_tensors_release(omni_tensors *tensors);
 
 /* ---- Options: one writer at a time; shared freely while nobody writes ---- */
@@ -238,7 +240,7 @@ void omni_session_release(omni_session *session);
 /* Option scope "sampler", over the model's own defaults. `model` may be NULL. */
 omni_status omni_sampler_create(const omni_model *model, const omni_options *options,
                                 omni_sampler **sampler, omni_error **error);
-/* Chooses the token that follows `tokens`, of which the first `prompt_count` are the prompt. The same
+/* Chooses the token that follows `tokens`, of which the first `prompt_count` are the prompt; -1 is passed over. The same
  * seed and arguments always give the same token. Errors: NUMERIC. */
 omni_status omni_sampler_sample(omni_sampler *sampler, const float *logits, size_t vocab_size,
                                 const int32_t *tokens, size_t count, size_t prompt_count,

@@ -133,6 +133,25 @@ class Eval(Case):
     expected = read_safetensors((model / "expected.safetensors").read_bytes())
     tokens = commas(expected["input_ids"][1])
 
+    def test_batch_continues_a_prefix(self):
+        ids, (_, wanted) = self.expected["input_ids"][1], self.expected["hidden"]
+        words = "--prefix", commas(ids[:30]), "--tokens", commas(ids[30:] * 2), "--batch", 2
+        got = self.omni("eval", self.model, *words, "--attentions", "--out", "-", "--backend=reference")
+        got = read_safetensors(got)
+        self.assertEqual(got["attentions"][0][::3] + got["attentions"][0][4:], [2, 10, 40])
+        for a, b in zip(got["hidden"][1], wanted[30 * 64 :] * 2, strict=True):
+            self.assertAlmostEqual(a, b, delta=1e-4)
+        self.omni("eval", self.model, *words[:5], 3, "--out", "o", status=2, says="3 sequences")
+
+    def test_embeddings_from_a_file(self):
+        wanted = self.evaluate("--outputs", "logits")["logits"]
+        self.evaluate("--outputs", "hidden", "--layer", 0)
+        words = "eval", self.model, "--backend=reference", "--out", "-", "--embeddings"
+        got = read_safetensors(self.omni(*words, "out"))["logits"]
+        self.assertEqual(got, ([1, *wanted[0]], wanted[1]))
+        self.omni(*words, "out", "--tokens", "1,2", status=1, says="40 embeddings for 2 tokens")
+        self.omni(*words, self.model / "config.json", status=1, says="config.json")
+
     def evaluate(self, *words):
         words = "--backend", "reference", "--tokens", self.tokens, "--out", "out", *words
         self.assertEqual(self.omni("eval", self.model, *words), b"")

@@ -283,11 +283,11 @@ START_TEST(bad_input_is_named_and_changes_nothing)
 {
     omni_sampler *sampler = make(test_options("logit_bias=70:-inf repetition_penalty=2 logprobs=0"));
     float logits[100] = {[9] = 90, [8] = 60};
-    int32_t token = -7, tokens[] = {9, 100, -1};
+    int32_t token = -7, tokens[] = {9, 100, -2};
 #define SAMPLE(size, from, count, prompt) \
     omni_sampler_sample(sampler, logits, size, from, count, prompt, &token, &test_error)
     FAILS(SAMPLE(100, tokens, 2, 0), OMNI_ERROR_ARGUMENT, "id 100");
-    FAILS(SAMPLE(100, tokens + 2, 1, 0), OMNI_ERROR_ARGUMENT, "id -1");
+    FAILS(SAMPLE(100, tokens + 2, 1, 0), OMNI_ERROR_ARGUMENT, "id -2");
     FAILS(SAMPLE(70, tokens, 1, 0), OMNI_ERROR_ARGUMENT, "logit_bias: token id 70");
     FAILS(SAMPLE(100, tokens, 1, 2), OMNI_ERROR_ARGUMENT, "prompt_count");
     FAILS(SAMPLE(0, tokens, 0, 0), OMNI_ERROR_ARGUMENT, "vocab_size");

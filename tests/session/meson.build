@@ -1,1 +1,5 @@
-suites += {'sessions': {'sources': files('sessions.c')}}
+suites += {
+  'batches': {'sources': files('batches.c')},
+  'outputs': {'sources': files('outputs.c')},
+  'sessions': {'sources': files('sessions.c')},
+}
