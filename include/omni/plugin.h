@@ -216,6 +216,11 @@ typedef struct omni_step {
     /* Where the two TAP ops write. One is skipped when this, or its entry, is NULL. */
     float *const *taps;
     uint32_t tap_slots; /* more than any row's slot */
+    /* If not 0, `logits` and `top_tokens` are [output_count, top_count] and get each row's best
+     * logits, best first. Ties go to the lower id, and NaN ranks highest. It is at most the device's
+     * `max_top_count` and the vocabulary. */
+    uint32_t top_count;
+    int32_t *top_tokens;
 } omni_step;
 
 /* ---- The vtable ---- */
@@ -223,6 +228,9 @@ typedef struct omni_step {
 typedef struct omni_device_info {
     omni_message name;
     uint32_t threads; /* host threads that it uses by default, or 0 */
+    uint32_t max_top_count;
+    uint32_t is_gpu; /* real hardware, which `auto` may choose */
+    uint64_t memory; /* bytes that are free for weights and KV, or 0 if it uses the host's */
 } omni_device_info;
 
 /* Objects are the backend's own. Devices and written weights are shared between threads. A pool and
