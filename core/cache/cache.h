@@ -14,6 +14,9 @@ typedef struct om_cache_limits {
 omni_status om_cache_limits_for(const om_description *model, const omni_options *options,
                                 om_cache_limits *limits, omni_error **error);
 
+/* The most pages that a session holds in layers with this window. */
+size_t om_window_pages(uint32_t window, uint32_t chunk);
+
 /* As omni_session_create. `adapter` may be NULL. */
 omni_status om_session_create(omni_cache *cache, omni_adapter *adapter, omni_session **session,
                               omni_error **error);

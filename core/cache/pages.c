@@ -6,6 +6,12 @@ static size_t pages_for(size_t tokens)
     return (tokens + OMNI_PAGE_TOKENS - 1) / OMNI_PAGE_TOKENS;
 }
 
+/* Those of a window and a step, one as they may start within a page, and the spare one. */
+size_t om_window_pages(uint32_t window, uint32_t chunk)
+{
+    return pages_for((size_t)window + chunk) + 2;
+}
+
 bool om_page_pool_init(om_page_pool *pool, uint32_t count)
 {
     pool->count = count;
@@ -47,16 +53,30 @@ static int32_t *open_page(const omni_session *session, uint32_t group)
                : NULL;
 }
 
+/* The most pages that the session takes, beyond those it has, while it is computed to its end. Under
+ * a window it reuses those that it alone holds. */
+static size_t growth(const omni_session *session, uint32_t group)
+{
+    const omni_cache *cache = session->cache;
+    uint32_t window = cache->graph.windows[group];
+    size_t more = pages_for(session->count) - session->held;
+    if (!window || !more)
+        return more;
+    size_t most = om_window_pages(window, cache->limits.chunk);
+    const int32_t *pages = session->pages[group];
+    for (size_t p = session->held; p && most && pages[p - 1] != OMNI_NONE; p--)
+        most -= cache->pages[group].users[pages[p - 1]] == 1;
+    return OM_MIN(more, most);
+}
+
 static size_t pages_needed(const omni_cache *cache, uint32_t group, const om_feed *feeds,
                            size_t count)
 {
     uint32_t *users = cache->pages[group].users;
-    uint32_t window = cache->graph.windows[group];
     size_t needed = 0;
     for (size_t i = 0; i < count; i++) {
         const omni_session *session = feeds[i].session;
-        size_t more = pages_for(session->count) - session->held;
-        needed += window ? OM_MIN(more, pages_for((size_t)window + cache->limits.chunk) + 2) : more;
+        needed += growth(session, group);
         /* Each writer to a shared page copies it, but for the last. Count them by leaving in turn. */
         const int32_t *page = session->computed < session->count ? open_page(session, group) : NULL;
         if (page)

@@ -40,12 +40,11 @@ static void add_precision(om_bytes *out, const om_description *model)
     add_text(out, "weights", names[most]);
 }
 
-/* Windowed layers hold a window, a step and two spare pages for each whole context in the cache. */
+/* Counts the slots of all layers, in a cache that is filled with whole contexts. */
 static uint64_t cache_slots(const om_description *model, const om_cache_limits *limits)
 {
     uint64_t sequences = (limits->capacity + limits->context - 1) / limits->context;
-    uint64_t pages =
-        ((uint64_t)model->window + limits->chunk + OMNI_PAGE_TOKENS - 1) / OMNI_PAGE_TOKENS + 2;
+    uint64_t pages = om_window_pages(model->window, limits->chunk);
     uint64_t windowed = OM_MIN(sequences * pages * OMNI_PAGE_TOKENS, limits->capacity), slots = 0;
     for (uint32_t i = 0; i < model->layer_count; i++)
         slots += model->layers[i].windowed ? windowed : limits->capacity;

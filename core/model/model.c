@@ -24,6 +24,8 @@ static omni_status read_defaults(const om_headers *headers, omni_model *model, o
     omni_status status = om_defaults_add_stops(headers->json, vocab_size, model->defaults, error);
     if (!status)
         status = om_defaults_add_stops(headers->config.json, vocab_size, model->defaults, error);
+    if (!status && headers->plan.checkpoint.config)
+        status = om_defaults_sampling(headers->json, model->defaults, error);
     if (status) {
         om_error_prefix(error, "%s", headers->source);
         return status;

@@ -67,6 +67,19 @@ START_TEST(inspect_and_describe)
 }
 END_TEST
 
+START_TEST(windows_experts_and_stretched_contexts)
+{
+    /* 40 bytes for each token and layer: one full layer, and two of four pages for each context */
+    const char *path = test_fixture("tiny-gemma3");
+    check_inspect(path, "context=1024 chunk=32",
+                  "window=9 stop_tokens=[2,5] weight_bytes=27216 memory_bytes=78416");
+    check_inspect(path, "context=1024 chunk=32 cache_tokens=2048", "memory_bytes=129616");
+    check_inspect(test_fixture("tiny-mixtral"), "", "experts=3 experts_per_token=2");
+    check_inspect(test_fixture("tiny-rope-dynamic"), "", "context=72 window=null experts=null");
+    check_inspect(test_fixture("tiny-ndl-ntk"), "", "context=192 stop_tokens=[1]");
+}
+END_TEST
+
 START_TEST(a_tied_pair_is_held_once)
 {
     const char *folder = folder_from("tiny-rope-linear", "");
@@ -76,7 +89,7 @@ START_TEST(a_tied_pair_is_held_once)
 }
 END_TEST
 
-START_TEST(quantising_spares_vectors_and_positions)
+START_TEST(quantising_spares_vectors_positions_and_routers)
 {
     omni_model *model;
     OK(folder_load(test_fixture("tiny-gpt2"), test_options("backend=reference weights=q4"), &model));
@@ -85,6 +98,12 @@ START_TEST(quantising_spares_vectors_and_positions)
     ck_assert_uint_eq(found->weights[found->layers[0].q.bias].format.type, OMNI_F32);
     ck_assert_uint_eq(found->weights[found->layers[0].q.weight].format.bits, 4);
     ck_assert_uint_eq(found->weights[found->embedding].format.bits, 6);
+    omni_model_release(model);
+
+    OK(folder_load(test_fixture("omni-moe"), test_options("backend=reference weights=q4"), &model));
+    found = &model->description;
+    ck_assert_uint_eq(found->weights[found->layers[0].router.weight].format.type, OMNI_F16);
+    ck_assert_uint_eq(found->weights[found->layers[0].experts.up.weight].format.bits, 4);
     omni_model_release(model);
 }
 END_TEST
@@ -164,6 +183,24 @@ static const struct {
     {"tiny-qwen3", "'model_type':'llama'", FORMAT, "k_norm.weight has no place"},
     {"tiny-gpt2", "'scale_attn_by_inverse_layer_idx':true", UNSUPPORTED, "inverse_layer_idx"},
     {"tiny-llama", "'use_moe':1", UNSUPPORTED, "use_moe"},
+    {"omni-dense", "'use_moe':1", FORMAT, "no tensor layers.0.mlp.gate.weight"},
+    {"omni-moe", "'num_experts_per_tok':5", FORMAT, "only 4 experts"},
+    {"omni-moe", "'num_experts':2000", LIMIT, "num_experts"},
+    {"ndl-moe", "'scoring_func':'sigmoid'", UNSUPPORTED, "scoring_func"},
+    {"ndl-moe", "'n_shared_experts':null", FORMAT, "shared_experts.ffn1_proj.weight has no place"},
+    {"ndl-ntk", "'rope_scaling':'linear'", UNSUPPORTED, "rope_scaling"},
+    {"tiny-minimind2-moe", "'n_shared_experts':2", FORMAT,
+     "shared_experts.2.down_proj.weight has no"},
+    {"tiny-qwen3-moe-fused", "'moe_intermediate_size':26", FORMAT, "[5, 26, 24], but"},
+    {"tiny-qwen3-moe", "'mlp_only_layers':3", FORMAT, "mlp_only_layers"},
+    {"tiny-gemma2", "'layer_types':['full_attention']", FORMAT, "nothing for layer 1"},
+    {"tiny-gemma3-text", "'use_bidirectional_attention':true", UNSUPPORTED, "bidirectional"},
+    {"tiny-gemma3-text", "'attn_logit_softcapping':50", UNSUPPORTED, "attn_logit_softcapping"},
+    {"tiny-gemma3", "'quantization_config':{'bits':4}", UNSUPPORTED, "quantization_config"},
+    {"tiny-gemma3", "'text_config':[]", FORMAT, "text_config"},
+    {"tiny-granite", "'logits_scaling':0", FORMAT, "logits_scaling is 0"},
+    {"tiny-phi3", "'rope_scaling':{'type':'su', 'short_factor':[1]}", FORMAT, "list of 6 positive"},
+    {"tiny-phi3", "'rope_scaling':{'type':'su', 'long_mscale':1.2}", UNSUPPORTED, "long_mscale"},
 };
 
 START_TEST(bad_config)
@@ -292,7 +329,9 @@ END_TEST
 /* A load may succeed in spite of a failure, since it can do without its threads. */
 START_TEST(failing_each_allocation_read_and_thread)
 {
-    const char *folder = folder_from(_i ? "tiny-gpt2" : "tiny-qwen2", "");
+    static const char *const fixtures[] = {"tiny-gpt2", "tiny-qwen2", "tiny-ndl-top1",
+                                           "tiny-rope-longrope"};
+    const char *folder = folder_from(fixtures[_i], "");
     add_tokenizer(folder);
     omni_options *options = test_options("backend=cpu threads=3 weights=q8");
     long failures = 0;
@@ -320,8 +359,9 @@ END_TEST
 void add_tests(TCase *tests)
 {
     tcase_add_test(tests, inspect_and_describe);
+    tcase_add_test(tests, windows_experts_and_stretched_contexts);
     tcase_add_test(tests, a_tied_pair_is_held_once);
-    tcase_add_test(tests, quantising_spares_vectors_and_positions);
+    tcase_add_test(tests, quantising_spares_vectors_positions_and_routers);
     tcase_add_test(tests, stop_ids_are_the_union);
     tcase_add_loop_test(tests, generation_config_sets_the_defaults, 0, 3);
     tcase_add_loop_test(tests, bad_config, 0, OM_COUNT(bad_configs));
@@ -330,5 +370,5 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_shard_stays_in_its_folder);
     tcase_add_loop_test(tests, nan_and_infinity_name_their_tensor, 0, 3);
     tcase_add_test(tests, cancelling_at_any_point);
-    tcase_add_loop_test(tests, failing_each_allocation_read_and_thread, 0, 2);
+    tcase_add_loop_test(tests, failing_each_allocation_read_and_thread, 0, 4);
 }

@@ -1,85 +1,59 @@
 /* Every fixture, and every way of saving one, gives the answers of the model's own Python code. */
-#include "folders.h"
-#include "support/expected.h"
+#include "answers.h"
 
 #include <locale.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <unistd.h>
 
-static const char *const fixtures[] = {
-    "ndl-dense",        "ndl-moe",          "ndl-ntk",        "omni-moe",
-    "omni-pth",         "omni-dense",       "omni-yarn",      "tiny-gpt2",
-    "tiny-llama",       "tiny-llama-bias",  "tiny-qwen2",     "tiny-qwen3",
-    "tiny-rope-linear", "tiny-rope-llama3", "tiny-rope-yarn", "tiny-rope-yarn-tuned",
+static const char *const dense[] = {
+    "ndl-dense",          "ndl-ntk",           "omni-dense",
+    "omni-yarn",          "tiny-gemma2",       "tiny-gemma3",
+    "tiny-gemma3-text",   "tiny-gpt2",         "tiny-granite",
+    "tiny-llama",         "tiny-llama-bias",   "tiny-minimind2",
+    "tiny-mistral",       "tiny-ndl-ntk",      "tiny-phi3",
+    "tiny-qwen2",         "tiny-qwen2-window", "tiny-qwen3",
+    "tiny-rope-dynamic",  "tiny-rope-linear",  "tiny-rope-llama3",
+    "tiny-rope-longrope", "tiny-rope-yarn",    "tiny-rope-yarn-tuned",
+    "tiny-smollm3",
 };
 
-typedef struct {
-    double worst, median;
-} errors;
+static const char *const routed[] = {
+    "ndl-moe",      "omni-moe",      "omni-pth",         "tiny-minimind2-moe", "tiny-minimind2-top1",
+    "tiny-mixtral", "tiny-ndl-top1", "tiny-omni-untied", "tiny-qwen3-moe",     "tiny-qwen3-moe-fused",
+};
 
-static int ascending(const void *a, const void *b)
+static answer_errors run(const char *fixture, const char *pairs, const char *output)
 {
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+    return answer_run(test_fixture(fixture), fixture, test_options(pairs), output);
 }
 
-static errors compare(const char *path, const char *fixture, const char *options, const char *output)
+START_TEST(dense_fixture)
 {
-    omni_model *model;
-    omni_cache *cache;
-    omni_session *session;
-    omni_tensors *results;
-    test_tensor ids = test_expected(test_fixture(fixture), "input_ids");
-    test_tensor wanted = test_expected(test_fixture(fixture), output);
-    OK(folder_load(path, test_options(options), &model));
-    OK(omni_cache_create(model, NULL, &cache, &test_error));
-    OK(omni_session_create(cache, NULL, &session, &test_error));
-    OK(omni_session_evaluate(session, ids.ints, ids.count, NULL, &results, &test_error));
-    const int64_t *shape;
-    const float *got = omni_tensors_get(results, output, &shape, NULL);
-    ck_assert(got && shape[0] == (int64_t)wanted.rows && shape[1] == (int64_t)wanted.columns);
-    double *rows = test_keep(calloc(wanted.rows, sizeof *rows));
-    for (size_t i = 0, at = 0; i < wanted.rows; i++, at += wanted.columns)
-        rows[i] = test_relative_error(got + at, wanted.floats + at, wanted.columns);
-    qsort(rows, wanted.rows, sizeof *rows, ascending);
-    errors found = {test_worst_row(got, wanted), rows[wanted.rows / 2]};
-    omni_tensors_release(results);
-    omni_session_release(session);
-    omni_cache_release(cache);
-    omni_model_release(model);
-    return found;
-}
-
-static double worst(const char *path, const char *fixture)
-{
-    return compare(path, fixture, "backend=reference", "logits").worst;
-}
-
-#define MATCHES(path, fixture) ck_assert_double_lt(worst(path, fixture), 1e-4)
-
-START_TEST(fixture_on_reference)
-{
-    const char *name = fixtures[_i / 2], *output = _i % 2 ? "hidden" : "logits";
-    ck_assert_double_lt(compare(test_fixture(name), name, "backend=reference", output).worst, 1e-4);
+    const char *name = dense[_i / BACKENDS], *backend = answer_backends[_i % BACKENDS];
+    answer_check(run(name, backend, "logits"), _i % BACKENDS, false);
+    answer_check(run(name, backend, "hidden"), _i % BACKENDS, false);
 }
 END_TEST
 
-START_TEST(fixture_on_cpu)
+START_TEST(routed_fixture)
 {
-    const char *name = fixtures[_i / 2], *output = _i % 2 ? "hidden" : "logits";
-    errors found = compare(test_fixture(name), name, "backend=cpu", output);
-    ck_assert_double_lt(found.median, 2e-2);
-    ck_assert_double_lt(found.worst, 5e-2);
+    const char *name = routed[_i / BACKENDS], *backend = answer_backends[_i % BACKENDS];
+    answer_check(run(name, backend, "logits"), _i % BACKENDS, true);
+    answer_check(run(name, backend, "hidden"), _i % BACKENDS, true);
+    answer_check(run(name, backend, "aux_loss"), _i % BACKENDS, true);
 }
 END_TEST
 
-/* Each matrix is off by about 0.5% at 8 bits and 8% at 4, and a token passes through a dozen. */
+/* Each matrix is off by about 0.5% at 8 bits and 8% at 4, and a token passes through a dozen. A
+ * token whose expert flips disturbs all later ones too. */
 START_TEST(fixture_quantised)
 {
-    const char *name = fixtures[_i], *path = test_fixture(name);
-    double q8 = compare(path, name, "backend=reference weights=q8", "logits").median;
-    double q4 = compare(path, name, "backend=reference weights=q4", "logits").median;
-    ck_assert_msg(q8 > 1e-3 && q8 < 0.03 && q4 > 4 * q8 && q4 < 0.4, "%s: %g, %g", name, q8, q4);
+    bool is_dense = (size_t)_i < OM_COUNT(dense);
+    const char *name = is_dense ? dense[_i] : routed[_i - OM_COUNT(dense)];
+    double q8 = run(name, "backend=reference weights=q8", "logits").median;
+    double q4 = run(name, "backend=reference weights=q4", "logits").median;
+    ck_assert_msg(q8 > 1e-3 && q8 < (is_dense ? 0.03 : 0.05) && q4 > 4 * q8 && q4 < 0.4, "%s: %g, %g",
+                  name, q8, q4);
 }
 END_TEST
 
@@ -104,6 +78,26 @@ static const struct {
     {"omni-dense", "'model_type':'minimind', 'use_moe':0, 'num_experts':4, 'rope_scaling':"
                    "{'type':'yarn', 'factor':4}"},
     {"omni-dense", "'inference_rope_scaling':1, 'max_position_embeddings':2048"},
+    {"omni-moe", "'model_type':'omni-v', 'use_moe':1, 'image_ids':[34]"},
+    {"omni-dense", "'model_type':'omni-o'"},
+    {"tiny-omni-untied",
+     "'model_type':'qwen3_moe', 'use_moe':'absent', 'rope_theta':1e6, 'norm_topk_prob':true"},
+    {"tiny-minimind2", "'intermediate_size':null, 'use_moe':false, 'scoring_func':'softmax'"},
+    {"tiny-qwen2-window", "'layer_types':'absent'"},
+    {"tiny-qwen2-window", "'max_window_layers':0"},
+    {"tiny-qwen3-moe", "'num_experts':5, 'num_local_experts':'absent'"},
+    {"tiny-qwen3-moe", "'num_local_experts':5, 'num_experts':'absent'"},
+    {"tiny-mistral", "'model_type':'phi3'"},
+    {"tiny-gemma2", "'layer_types':'absent', 'hidden_activation':null, 'hidden_act':'gelu'"},
+    {"tiny-gemma3-text",
+     "'layer_types':'absent', 'sliding_window_pattern':2, 'rope_parameters':'absent',"
+     "'rope_theta':3000, 'rope_local_base_freq':50, 'rope_scaling':{'rope_type':'linear', "
+     "'factor':8}"},
+    {"tiny-smollm3", "'layer_types':'absent', 'no_rope_layers':'absent'"},
+    {"tiny-smollm3", "'no_rope_layer_interval':4"},
+    {"tiny-rope-longrope",
+     "'rope_parameters':'absent', 'rope_theta':500, 'partial_rotary_factor':0.5,"
+     "'rope_scaling':{'type':'su', 'short_factor':[1, 1.25, 1.5], 'long_factor':[1.5, 4, 9]}"},
 };
 
 START_TEST(config_spelled_another_way)
@@ -162,6 +156,13 @@ START_TEST(prefixes_buffers_and_other_heads)
     folder_copy_tensor(folder, "wte.weight", "transformer.h.0.attn.bias", false);
     folder_copy_tensor(folder, "wte.weight", "v_head.weight", false);
     MATCHES(folder, "tiny-gpt2");
+
+    folder = folder_from("omni-dense", "'model_type':'omni-o'");
+    folder_copy_tensor(folder, "model.norm.weight", "vision_encoder.encoder.layers.0.norm.bias",
+                       false);
+    folder_copy_tensor(folder, "model.norm.weight", "talker.layers.0.input_layernorm.weight", false);
+    folder_copy_tensor(folder, "model.norm.weight", "_orig_mod.model.norm.weight", true);
+    MATCHES(folder, "omni-dense");
 }
 END_TEST
 
@@ -180,9 +181,9 @@ END_TEST
 
 void add_tests(TCase *tests)
 {
-    tcase_add_loop_test(tests, fixture_on_reference, 0, 2 * OM_COUNT(fixtures));
-    tcase_add_loop_test(tests, fixture_on_cpu, 0, 2 * OM_COUNT(fixtures));
-    tcase_add_loop_test(tests, fixture_quantised, 0, OM_COUNT(fixtures));
+    tcase_add_loop_test(tests, dense_fixture, 0, BACKENDS * OM_COUNT(dense));
+    tcase_add_loop_test(tests, routed_fixture, 0, BACKENDS * OM_COUNT(routed));
+    tcase_add_loop_test(tests, fixture_quantised, 0, OM_COUNT(dense) + OM_COUNT(routed));
     tcase_add_loop_test(tests, config_spelled_another_way, 0, OM_COUNT(spellings));
     tcase_add_test(tests, path_to_a_file_in_the_folder);
     tcase_add_test(tests, files_left_from_other_saves);

@@ -4,17 +4,24 @@
 usage: models_parity.py OMNI TEXT FOLDER...      (needs torch, transformers and safetensors)
 """
 
+import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
 import torch
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save_file
 from transformers import AutoModelForCausalLM, PreTrainedTokenizerFast
 
 TOKENS, PROMPT, GREEDY = 512, 16, 64
+NDL_NAMES = {f"self_attn.{part}_proj": f"self_attn.{part}" for part in "qkvo"} | {
+    "mlp.up_proj": "mlp.ffn1_proj",
+    "mlp.gate_proj": "mlp.ffn2_proj",
+    "mlp.down_proj": "mlp.o_proj",
+}
 TIERS = ["avx512bf16", "avx512", "avx2", "portable"]
 
 
@@ -37,6 +44,29 @@ def report(label, value, bound=None):
     return passed
 
 
+def omni_text(omni, folder, prompt):
+    flags = ["--raw", "-p", prompt, "-n", str(GREEDY), "--temperature", "0"]
+    return subprocess.run([omni, "run", folder, *flags], check=True, capture_output=True).stdout
+
+
+def check_as_ndl(omni, folder, model, prompt):
+    """A Llama under NDL's tensor names, untied as NDL is, writes the same text."""
+    weights = {}
+    for name, weight in model.state_dict().items():
+        for old, new in NDL_NAMES.items():
+            name = name.replace(old, new)
+        weights[name] = weight.bfloat16()
+    config = json.loads(Path(folder, "config.json").read_text())
+    with tempfile.TemporaryDirectory() as copy:
+        shutil.copytree(folder, copy, ignore=shutil.ignore_patterns("model*"), dirs_exist_ok=True)
+        config |= {"model_type": "Ndl", "tie_word_embeddings": False}
+        Path(copy, "config.json").write_text(json.dumps(config))
+        save_file(weights, f"{copy}/model.safetensors")
+        wanted, got = omni_text(omni, folder, prompt), omni_text(omni, copy, prompt)
+    differs = got != wanted or not wanted.strip()
+    return report(f"under NDL's names, differences in {len(wanted)} bytes of text", differs, 1)
+
+
 @torch.no_grad()
 def check(omni, text, folder):
     print(folder)
@@ -56,6 +86,9 @@ def check(omni, text, folder):
     chosen = omni_logits(omni, folder, greedy[:-1], "--backend", "reference").argmax(-1).tolist()
     wrong = sum(a != b for a, b in zip(chosen[PROMPT - 1 :], greedy[PROMPT:], strict=True))
     results.append(report(f"reference, wrong of {GREEDY} greedy tokens", wrong, 1))
+
+    if model.config.model_type == "llama":
+        results.append(check_as_ndl(omni, folder, model, tokenizer.decode(ids[:PROMPT])))
 
     for tier in TIERS:
         got = omni_logits(omni, folder, ids, "--backend", "cpu", tier=tier)
