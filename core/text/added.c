@@ -30,7 +30,8 @@ static omni_status index_token(omni_tokenizer *tokenizer, int32_t id, om_draft *
         return om_no_memory(error);
     om_piece piece = om_draft_piece(draft);
     if (!(token.flags & OM_TOKEN_NORMALIZED))
-        return insert(&tokenizer->raw, piece, id, error);
+        return insert(token.flags & OM_TOKEN_VERBATIM ? &tokenizer->normalized : &tokenizer->raw,
+                      piece, id, error);
     OM_TRY(om_normalize(&tokenizer->normalizer, scratch, &piece, error));
     const char *own = memmem(piece.text, piece.length, om_vocab_text(vocab, id), token.length);
     /* It decodes as its normal form, so that a space which it took comes back. */

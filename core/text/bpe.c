@@ -34,20 +34,42 @@ static void add_seam(om_bpe *bpe, const char *text, size_t cut)
     bpe->seams[bit / 8] |= 1 << bit % 8;
 }
 
+/* Merges mostly make tokens in the order of their ids, and trying those spares a cache miss. */
+static int32_t find_merged(const om_bpe *bpe, const om_vocab *vocab, const char *text, size_t length)
+{
+    for (int32_t id = bpe->last_merged; id < bpe->last_merged + 2 && (size_t)id < vocab->size; id++)
+        if (vocab->tokens[id].length == length && memcmp(om_vocab_text(vocab, id), text, length) == 0)
+            return id;
+    return om_vocab_find(vocab, text, length);
+}
+
+static void store_pending(om_bpe *bpe)
+{
+    for (size_t i = 0; i < bpe->pending_count; i++) {
+        om_pair *slot = om_pairs_slot(&bpe->merges, bpe->pending[i].key);
+        bpe->merges.count += !slot->key;
+        *slot = bpe->pending[i];
+    }
+    bpe->pending_count = 0;
+}
+
 omni_status om_bpe_add_merge(om_bpe *bpe, const om_vocab *vocab, const char *text, size_t cut,
                              size_t length, int32_t rank, omni_error **error)
 {
     int32_t left = om_vocab_find(vocab, text, cut);
     int32_t right = om_vocab_find(vocab, text + cut, length - cut);
-    int32_t merged = om_vocab_find(vocab, text, length);
-    if (left < 0 || right < 0 || merged < 0)
+    int32_t merged = left < 0 || right < 0 ? -1 : find_merged(bpe, vocab, text, length);
+    if (merged < 0)
         return om_fail(error, OMNI_ERROR_FORMAT, "merge %d needs a token that the vocabulary lacks",
                        rank);
-    om_pair *merge = om_pairs_add(&bpe->merges, left, right);
-    if (!merge)
+    if (bpe->pending_count == OM_COUNT(bpe->pending))
+        store_pending(bpe);
+    if (!om_pairs_reserve(&bpe->merges, bpe->merges.count + bpe->pending_count + 1))
         return om_no_memory(error);
-    merge->result = merged;
-    merge->detail = rank;
+    uint64_t key = om_pair_key(left, right);
+    __builtin_prefetch(&bpe->merges.slots[om_pair_hash(key) & (bpe->merges.capacity - 1)], 1);
+    bpe->pending[bpe->pending_count++] = (om_pair){key, merged, rank};
+    bpe->last_merged = merged;
     add_seam(bpe, text, cut);
     return OMNI_OK;
 }
@@ -85,6 +107,7 @@ void om_bpe_add_score(om_bpe *bpe, const om_vocab *vocab, float score)
 
 void om_bpe_finish(om_bpe *bpe, const om_vocab *vocab)
 {
+    store_pending(bpe);
     for (int code = 0; code < OM_ALPHABET_END; code++) {
         char text[] = {(char)(0xc0 | code >> 6), (char)(code < 0x80 ? code : 0x80 | (code & 0x3f))};
         bpe->letters[code] =

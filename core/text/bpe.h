@@ -19,11 +19,16 @@ typedef struct om_bpe {
     /* In their place, a rank for each of the first tokens: any two neighbours that spell it merge.
      * Listing those pairs would take several times as long as the rest of loading. */
     om_bytes ranks;
-    om_bytes joined; /* room for om_bpe_add_spaced_merge */
     int32_t letters[OM_ALPHABET_END], bytes[256];
     /* A Bloom filter of the pairs of characters that meet in some merge. Between any others a word
      * can be cut, which keeps the work local when the "word" is a whole document. */
     uint8_t seams[OM_SEAM_BITS / 8];
+
+    /* Used only while building. */
+    om_pair pending[32]; /* merges whose slots are on their way into the cache */
+    size_t pending_count;
+    int32_t last_merged;
+    om_bytes joined;
 } om_bpe;
 
 /* One caller's memory, empty when zeroed. */

@@ -9,7 +9,7 @@ typedef struct om_pair {
     int32_t result, detail;
 } om_pair;
 
-/* Empty when zeroed. Free `slots`. */
+/* Empty when zeroed. Large tables are touched at random, so they are mapped, to get huge pages. */
 typedef struct om_pairs {
     om_pair *slots;
     size_t count, capacity; /* a power of two */
@@ -41,10 +41,16 @@ static inline const om_pair *om_pairs_find(const om_pairs *pairs, int32_t left, 
     return slot && slot->key ? slot : NULL;
 }
 
+static inline bool om_table_holds(size_t capacity, size_t count)
+{
+    return count <= capacity / 8 * 5;
+}
+
 /* The capacity that a hash table needs for `count` entries. */
 size_t om_table_capacity(size_t count);
 bool om_pairs_reserve(om_pairs *pairs, size_t count);
 /* The entry, zeroed if it is new, valid until the next call. NULL without memory. */
 om_pair *om_pairs_add(om_pairs *pairs, int32_t left, int32_t right);
+void om_pairs_free(om_pairs *pairs);
 
 #endif

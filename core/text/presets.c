@@ -60,9 +60,11 @@ omni_status om_preset_bytes(omni_tokenizer *t, const char *name, bool *bos, omni
 omni_status om_preset_pieces(omni_tokenizer *t, om_prefix prefix, bool doubled, omni_error **error)
 {
     t->bpe.byte_fallback = t->bpe.fuse_unknown = true;
-    if (prefix == OM_PREFIX_ALWAYS && doubled)
+    doubled &= prefix == OM_PREFIX_ALWAYS;
+    if (doubled)
         OM_TRY(OM_ADD_STEP(&t->normalizer, OM_STEP_PREPEND, .text = MARK));
-    OM_TRY(OM_ADD_STEP(&t->splitter, OM_STEP_SPACES, .text = MARK, .prefix = prefix));
+    OM_TRY(OM_ADD_STEP(&t->splitter, OM_STEP_SPACES, .text = MARK,
+                       .prefix = doubled ? OM_PREFIX_NEVER : prefix));
     OM_TRY(OM_ADD_STEP(&t->decoder, OM_STEP_REPLACE, .pattern = MARK, .text = " "));
     OM_TRY(OM_ADD_STEP(&t->decoder, OM_STEP_BYTE_TOKENS));
     OM_TRY(OM_ADD_STEP(&t->decoder, OM_STEP_FUSE));

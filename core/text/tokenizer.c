@@ -107,10 +107,10 @@ void omni_tokenizer_release(omni_tokenizer *tokenizer)
     om_bytes_free(&tokenizer->after);
     free_names(&tokenizer->templates);
     free_names(&tokenizer->named_tokens);
-    om_free(tokenizer->bpe.merges.slots);
+    om_pairs_free(&tokenizer->bpe.merges);
     om_bytes_free(&tokenizer->bpe.ranks);
     om_bytes_free(&tokenizer->bpe.joined);
-    om_free(tokenizer->raw.edges.slots);
-    om_free(tokenizer->normalized.edges.slots);
+    om_pairs_free(&tokenizer->raw.edges);
+    om_pairs_free(&tokenizer->normalized.edges);
     om_free(tokenizer);
 }

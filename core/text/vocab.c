@@ -25,10 +25,10 @@ static slot *find_slot(const om_vocab *vocab, uint32_t hash, const char *text, s
 
 bool om_vocab_reserve(om_vocab *vocab, size_t count)
 {
-    size_t capacity = om_table_capacity(count), old_capacity = vocab->slot_capacity;
-    if (capacity <= old_capacity)
+    if (om_table_holds(vocab->slot_capacity, count))
         return true;
-    slot *old = vocab->slots, *slots = om_alloc(capacity, sizeof *slots);
+    size_t capacity = om_table_capacity(count), old_capacity = vocab->slot_capacity;
+    slot *old = vocab->slots, *slots = om_map(capacity * sizeof *slots);
     if (!slots)
         return false;
     vocab->slots = slots;
@@ -36,7 +36,7 @@ bool om_vocab_reserve(om_vocab *vocab, size_t count)
     for (size_t i = 0; i < old_capacity; i++)
         if (old[i].length)
             *find_slot(vocab, old[i].hash, vocab->text.data + old[i].offset, old[i].length) = old[i];
-    om_free(old);
+    om_unmap(old, old_capacity * sizeof *old);
     return om_reserve(&vocab->tokens, &vocab->capacity, count, sizeof(om_token));
 }
 
@@ -46,6 +46,10 @@ omni_status om_vocab_add(om_vocab *vocab, int64_t id, const char *text, size_t l
     if (id < 0 || id >= OM_MAX_TOKENS)
         return om_fail(error, OMNI_ERROR_FORMAT, "token id %" PRId64 " is outside 0 to %d", id,
                        OM_MAX_TOKENS - 1);
+    /* The slot is a cache miss, which the work below hides. */
+    uint32_t hash = (uint32_t)XXH3_64bits(text, length);
+    if (vocab->slots)
+        __builtin_prefetch(&vocab->slots[hash & (vocab->slot_capacity - 1)], 1);
     if (om_utf8_valid(text, length) < length)
         return om_fail(error, OMNI_ERROR_FORMAT, "token %" PRId64 " is not valid UTF-8", id);
     size_t offset = vocab->text.length;
@@ -66,7 +70,6 @@ omni_status om_vocab_add(om_vocab *vocab, int64_t id, const char *text, size_t l
         return OMNI_OK;
     token->head = (uint16_t)om_utf8_code(text);
     token->tail = (uint16_t)om_utf8_code(text + om_utf8_back(text, length));
-    uint32_t hash = (uint32_t)XXH3_64bits(text, length);
     *find_slot(vocab, hash, text, length) = (slot){hash, offset, length, (int32_t)id};
     vocab->slot_count++;
     return OMNI_OK;
@@ -95,5 +98,5 @@ void om_vocab_free(om_vocab *vocab)
 {
     om_bytes_free(&vocab->text);
     om_free(vocab->tokens);
-    om_free(vocab->slots);
+    om_unmap(vocab->slots, vocab->slot_capacity * sizeof(slot));
 }

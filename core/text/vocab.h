@@ -15,6 +15,7 @@ enum {
     OM_TOKEN_RSTRIP = 32,       /* takes the white space after it */
     OM_TOKEN_SINGLE_WORD = 64,  /* not found inside a word */
     OM_TOKEN_ASCII_SPACE = 128, /* OM_TOKEN_RSTRIP stops at white space outside ASCII */
+    OM_TOKEN_VERBATIM = 256,    /* found after normalisation, but spelled as it is */
 };
 
 typedef struct om_token {

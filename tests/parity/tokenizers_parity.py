@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Checks that `omni tokenize` gives the reference's ids on a seeded, mixed corpus.
 
-That is Hugging Face tokenizers for tokenizer.json, transformers for other folders, and llama.cpp for GGUF.
+That is tokenizers for tokenizer.json, transformers for other folders, and llama.cpp for GGUF.
 With --library it also checks decoding, and times both sides on one thread.
 """
 

@@ -88,3 +88,47 @@ size_t ids_from_json(const json_object *list, int32_t *ids, size_t room)
         ids[i] = json_object_get_int(json_object_array_get_idx(list, i));
     return om_json_length(list);
 }
+
+omni_status use_tokenizer(const char *folder, om_bytes *result, long *calls)
+{
+    static const char text[] = "<s>Tea <l> for word größe e\xcc\x81\xcc\xa3 😀 \xf0\xae\xaf\xb0's\n12";
+    omni_tokenizer *t = NULL;
+    omni_buffer *ids = NULL, *decoded = NULL;
+    omni_error *error = NULL;
+    omni_status status = omni_tokenizer_load(folder, &t, &error);
+    if (!status)
+        status = omni_tokenizer_encode(t, text, strlen(text), NULL, &ids, &error);
+    if (!status)
+        status = omni_tokenizer_decode(t, omni_buffer_data(ids), omni_buffer_length(ids), NULL,
+                                       &decoded, &error);
+    ck_assert_int_eq(omni_error_status(error), status);
+    *calls = test_call_count();
+    test_fail_call(0);
+    om_bytes_add(result, omni_buffer_data(ids), omni_buffer_length(ids) * sizeof(int32_t));
+    om_bytes_add(result, omni_buffer_data(decoded), omni_buffer_length(decoded));
+    omni_error_release(error);
+    omni_buffer_release(decoded);
+    omni_buffer_release(ids);
+    omni_tokenizer_release(t);
+    return status;
+}
+
+void fail_each_call(const char *folder)
+{
+    om_bytes wanted = {0};
+    long calls;
+    test_fail_call(0);
+    ck_assert_int_eq(use_tokenizer(folder, &wanted, &calls), OMNI_OK);
+    for (long n = 1, unused; n <= calls; n++) {
+        om_bytes got = {0};
+        test_fail_call(n);
+        omni_status status = use_tokenizer(folder, &got, &unused);
+        /* PCRE2 does without its compiler when that has no memory. */
+        if (!status)
+            ck_assert(got.length == wanted.length && memcmp(got.data, wanted.data, got.length) == 0);
+        else
+            ck_assert_msg(status == OMNI_ERROR_MEMORY || status == OMNI_ERROR_IO, "call %ld", n);
+        om_bytes_free(&got);
+    }
+    om_bytes_free(&wanted);
+}

@@ -22,4 +22,9 @@ const char *encoded(const omni_tokenizer *tokenizer, const char *text, const cha
 /* Gives the count, at most `room`. */
 size_t ids_from_json(const json_object *list, int32_t *ids, size_t room);
 
+/* Loads, encodes and decodes, and counts the calls that could have failed. */
+omni_status use_tokenizer(const char *folder, om_bytes *result, long *calls);
+/* Does that with each allocation and read failing in turn. */
+void fail_each_call(const char *folder);
+
 #endif

@@ -158,31 +158,6 @@ START_TEST(a_damaged_config_is_named)
 }
 END_TEST
 
-/* Loads, encodes and decodes, and counts the calls that could have failed. */
-static omni_status use(const char *folder, om_bytes *result, long *calls)
-{
-    static const char text[] = "<s>Tea <l> for word größe e\xcc\x81\xcc\xa3 😀 \xf0\xae\xaf\xb0's\n12";
-    omni_tokenizer *t = NULL;
-    omni_buffer *ids = NULL, *decoded = NULL;
-    omni_error *error = NULL;
-    omni_status status = omni_tokenizer_load(folder, &t, &error);
-    if (!status)
-        status = omni_tokenizer_encode(t, text, strlen(text), NULL, &ids, &error);
-    if (!status)
-        status = omni_tokenizer_decode(t, omni_buffer_data(ids), omni_buffer_length(ids), NULL,
-                                       &decoded, &error);
-    ck_assert_int_eq(omni_error_status(error), status);
-    *calls = test_call_count();
-    test_fail_call(0);
-    om_bytes_add(result, omni_buffer_data(ids), omni_buffer_length(ids) * sizeof(int32_t));
-    om_bytes_add(result, omni_buffer_data(decoded), omni_buffer_length(decoded));
-    omni_error_release(error);
-    omni_buffer_release(decoded);
-    omni_buffer_release(ids);
-    omni_tokenizer_release(t);
-    return status;
-}
-
 START_TEST(cut_off_and_garbled_files)
 {
     om_bytes file = {0}, result = {0};
@@ -193,12 +168,12 @@ START_TEST(cut_off_and_garbled_files)
     long calls;
     for (size_t at = 0; at + 1 < file.length; at += 1 + test_random(&seed) % 24) {
         test_write(folder, "tokenizer.json", file.data, at);
-        ck_assert_int_eq(use(folder, &result, &calls), OMNI_ERROR_FORMAT);
+        ck_assert_int_eq(use_tokenizer(folder, &result, &calls), OMNI_ERROR_FORMAT);
         static const char noise[] = "\"\\{}[],:9 u\xc3\xff";
         char kept = file.data[at];
         file.data[at] = noise[test_random(&seed) % sizeof noise];
         test_write(folder, "tokenizer.json", file.data, file.length);
-        omni_status status = use(folder, &result, &calls);
+        omni_status status = use_tokenizer(folder, &result, &calls);
         ck_assert(!status || status == OMNI_ERROR_FORMAT || status == OMNI_ERROR_UNSUPPORTED);
         file.data[at] = kept;
     }
@@ -216,22 +191,7 @@ START_TEST(each_allocation_and_read_fails_in_turn)
     write_text(folder, "tokenizer_config.json",
                "{\"eos_token\": \"whole\", \"chat_template\": \"A\"}");
     write_tool_template(folder);
-    om_bytes wanted = {0};
-    long calls;
-    test_fail_call(0);
-    ck_assert_int_eq(use(folder, &wanted, &calls), OMNI_OK);
-    for (long n = 1, unused; n <= calls; n++) {
-        om_bytes got = {0};
-        test_fail_call(n);
-        omni_status status = use(folder, &got, &unused);
-        /* PCRE2 does without its compiler when that has no memory. */
-        if (!status)
-            ck_assert(got.length == wanted.length && memcmp(got.data, wanted.data, got.length) == 0);
-        else
-            ck_assert_msg(status == OMNI_ERROR_MEMORY || status == OMNI_ERROR_IO, "call %ld", n);
-        om_bytes_free(&got);
-    }
-    om_bytes_free(&wanted);
+    fail_each_call(folder);
 }
 END_TEST
 

@@ -1,3 +1,3 @@
-foreach name : ['encode', 'files', 'stream']
+foreach name : ['encode', 'files', 'forms', 'stream']
   suites += {'text-' + name: {'sources': files(name + '.c', 'cases.c')}}
 endforeach

@@ -4,6 +4,8 @@
 #include "text/hf/hf.h"
 #include "text/presets.h"
 
+#include <math.h>
+
 enum { VARINT = 0, FIXED64 = 1, BYTES = 2, FIXED32 = 5 };
 enum { PIECE = 1, TRAINER = 2, NORMALIZER = 3 };
 enum { UNIGRAM = 1, BPE = 2 };
@@ -80,6 +82,8 @@ static omni_status read_piece(omni_tokenizer *t, model *m, message piece, omni_e
             memcpy(&score, &f.value, sizeof score);
         else if (f.number == 3)
             type = (int64_t)f.value;
+    if (type == OM_PIECE_USER) /* SentencePiece finds these before it merges */
+        score = INFINITY;
     return om_preset_token(t, text.at, text.end - text.at, type, &score, error);
 }
 
@@ -97,6 +101,21 @@ static omni_status check_supported(model *m, omni_error **error)
     return refused ? om_fail(error, OMNI_ERROR_UNSUPPORTED, "%s is not supported", refused) : OMNI_OK;
 }
 
+/* Whether transformers heeds a config that names its LlamaTokenizer. */
+static omni_status is_llama(const om_hf_folder *folder, bool *llama, omni_error **error)
+{
+    static const char *const others[] = {"mistral", "mixtral", "phi3"};
+    json_object *config = NULL;
+    *llama = om_hf_is_class(folder, "LlamaTokenizer");
+    if (*llama)
+        OM_TRY(om_json_read(folder->path, "config.json", false, &config, error));
+    const char *type = om_json_text(config, "model_type");
+    for (size_t i = 0; type && i < OM_COUNT(others); i++)
+        *llama &= strcmp(type, others[i]) != 0;
+    json_object_put(config);
+    return OMNI_OK;
+}
+
 /* transformers gives "legacy" two meanings. Its LlamaTokenizer never doubles a leading space; its
  * reader for all other models does, as SentencePiece itself does, and has legacy on by default. */
 static omni_status add_steps(omni_tokenizer *t, model *m, const om_hf_folder *folder,
@@ -107,12 +126,16 @@ static omni_status add_steps(omni_tokenizer *t, model *m, const om_hf_folder *fo
                            .text = " "));
         OM_TRY(OM_ADD_STEP(&t->normalizer, OM_STEP_REPLACE, .pattern = "\\A | \\z", .regex = true));
     }
-    bool llama = om_hf_is_class(folder, "LlamaTokenizer"),
-         dummy_prefix = setting(m, m->normalizer, 3, true);
+    bool llama, dummy_prefix = setting(m, m->normalizer, 3, true);
+    OM_TRY(is_llama(folder, &llama, error));
     if (llama)
         dummy_prefix = om_hf_flag(folder->config, "add_prefix_space", dummy_prefix);
     om_prefix prefix =
         om_hf_flag(folder->config, "legacy", !llama) ? OM_PREFIX_ALWAYS : OM_PREFIX_FIRST;
+    /* In SentencePiece, no prefix follows a user-defined piece. */
+    for (size_t id = 0; !llama && dummy_prefix && id < t->vocab.size; id++)
+        if ((t->vocab.tokens[id].flags & (OM_TOKEN_ADDED | OM_TOKEN_CONTROL)) == OM_TOKEN_ADDED)
+            t->vocab.tokens[id].flags |= OM_TOKEN_VERBATIM;
     return om_preset_pieces(t, dummy_prefix ? prefix : OM_PREFIX_NEVER, !llama, error);
 }
 
