@@ -113,7 +113,8 @@ static omni_status not_finite(worker *self, const om_tensor *tensor)
 }
 
 /* Points the chunk at the codes and scales of the `count` elements in `raw`. */
-static omni_status unpack(worker *self, const om_tensor *tensor, size_t count, omni_weight_chunk *chunk)
+static omni_status unpack(worker *self, const om_tensor *tensor, size_t count,
+                          omni_weight_chunk *chunk)
 {
     const om_blocks *type = tensor->type->blocks;
     size_t blocks = count / type->elements, groups = count / type->format.group;
@@ -186,11 +187,12 @@ static omni_status import_chunk(worker *self, size_t index, size_t number)
     schedule *own = &job->schedules[index];
     uint32_t first = (number - (index ? own[-1].end : 0)) * own->rows;
     uint32_t rows = OM_MIN(own->rows, weight->rows - first);
-    size_t count = (size_t)rows * weight->columns, items = weight->is_vector ? count : rows;
+    size_t count = (size_t)rows * weight->columns;
     OM_TRY(read_rows(self, source, first, rows, weight->columns));
     const om_tensor *tensor = source->tensor;
+    size_t item_bytes = om_element_bytes(tensor->type, weight->is_vector ? 1 : weight->columns);
     if (tensor->interleaved &&
-        !separate_halves(self, tensor->interleaved, items, om_element_bytes(tensor->type, count / items)))
+        !separate_halves(self, tensor->interleaved, weight->is_vector ? count : rows, item_bytes))
         return om_no_memory(&self->error);
     omni_weight_chunk chunk = {source->matrix, first, .rows = rows};
     OM_TRY(tensor->type->blocks ? unpack(self, tensor, count, &chunk)
@@ -219,13 +221,15 @@ static void work(void *argument)
         if (self->status)
             *job->stop = true;
     }
-    scratch *buffers[] = {&self->raw, &self->strip, &self->floats, &self->codes, &self->scales, &self->subs};
+    scratch *buffers[] = {&self->raw,   &self->strip,  &self->floats,
+                          &self->codes, &self->scales, &self->subs};
     for (size_t i = 0; i < OM_COUNT(buffers); i++)
         om_free(buffers[i]->data);
 }
 
 /* A transposed matrix takes a read for each column of a chunk. So its chunks are taller, as far as
- * all threads' chunks together stay within a sixteenth of the file. Interleaved rows stay together. */
+ * all threads' chunks together stay within a sixteenth of the file. Interleaved rows stay together.
+ */
 static uint32_t chunk_rows(const import *job, const om_source *source, uint32_t columns)
 {
     uint64_t rows = CHUNK_ELEMENTS / columns;
@@ -244,7 +248,8 @@ static void make_schedules(import *job)
     const om_source *sources = job->plan->sources;
     for (size_t i = 0; i < job->plan->count; i++) {
         const omni_weight_desc *weight = &job->model->weights[sources[i].weight];
-        job->total += om_element_bytes(sources[i].tensor->type, (uint64_t)weight->rows * weight->columns);
+        job->total +=
+            om_element_bytes(sources[i].tensor->type, (uint64_t)weight->rows * weight->columns);
     }
     job->threads = OM_MIN(job->device->info.threads, job->total / BYTES_PER_THREAD);
     job->threads = OM_MAX(job->threads, 1);

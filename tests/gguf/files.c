@@ -37,7 +37,7 @@ static omni_status try_load(const char *path)
 #define PATCH(text) text, sizeof(text) - 1
 static const struct {
     const char *fixture, *after;
-    int at; /* from the end of `after` */
+    ptrdiff_t at; /* from the end of `after` */
     const char *patch;
     size_t length;
     omni_status status;

@@ -95,7 +95,6 @@ def mean_kls(wanted: torch.Tensor, *results: torch.Tensor) -> torch.Tensor:
     return sums / len(wanted)
 
 
-@torch.no_grad()
 def check(omni: str, library: str, text: Path, path: Path) -> bool:
     peer = Peer(library, path)
     ids = peer.tokenize(text.read_bytes())
@@ -125,6 +124,7 @@ def check(omni: str, library: str, text: Path, path: Path) -> bool:
 if __name__ == "__main__":
     if len(sys.argv) < 5:
         sys.exit(__doc__)
+    torch.set_grad_enabled(False)
     command, peer_library, text_path, *files = sys.argv[1:]
     outcomes = [check(command, peer_library, Path(text_path), Path(file)) for file in files]
     sys.exit(not all(outcomes))
