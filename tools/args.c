@@ -16,6 +16,11 @@ static const flag common_flags[] = {
     {"help", 'h', NULL, "Show this help"},
     {0},
 };
+/* For the commands that run a model. model_load reads these. */
+static const flag running_flags[] = {
+    {"lora", 0, "FILE", "Apply a LoRA adapter: a PEFT folder or an omni .pth file"},
+    {0},
+};
 
 enum { FIRST_LONG = 256, HELP_INDENT = 30, HELP_WIDTH = 100 };
 
@@ -59,6 +64,8 @@ static spellings collect(const command *which, json_object *rows)
 {
     spellings all = {0};
     add_own(&all, which->flags);
+    if (has_word(which->options, "runtime") && which->model != NO_MODEL)
+        add_own(&all, running_flags);
     add_own(&all, common_flags);
     for (size_t i = 0; i < json_object_array_length(rows); i++) {
         spelling item = {.row = json_object_array_get_idx(rows, i)};

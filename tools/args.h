@@ -29,8 +29,8 @@ struct args {
     json_object *given; /* the last value of each flag or key that was given */
 };
 
-extern const command backends_command, bench_command, chat_command, eval_command, info_command,
-    pull_command, run_command, tokenize_command;
+extern const command backends_command, bench_command, chat_command, eval_command, export_command,
+    info_command, pull_command, run_command, tokenize_command;
 
 #define DEFAULT_MODEL "HuggingFaceTB/SmolLM2-135M-Instruct"
 

@@ -23,7 +23,8 @@ omni_command = executable(
   files(
     'answer.c', 'args.c', 'main.c', 'model.c', 'report.c', 'util.c',
     'commands/backends.c', 'commands/bench.c', 'commands/chat.c', 'commands/eval.c',
-    'commands/info.c', 'commands/pull.c', 'commands/run.c', 'commands/tokenize.c',
+    'commands/export.c', 'commands/info.c', 'commands/pull.c', 'commands/run.c',
+    'commands/tokenize.c',
     'hub/blob.c', 'hub/cache.c', 'hub/http.c', 'hub/hub.c', 'hub/quant.c',
   ),
   dependencies: [omni_dep, json_c, libm, command_deps],

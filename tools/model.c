@@ -35,10 +35,18 @@ omni_model *model_load(const args *line)
 {
     omni_runtime *runtime;
     omni_model *model;
+    if (args_text(line, "lora") && has_word(line->command->options, "request"))
+        args_refuse(line, "the generator takes no adapter; merge it with 'omni export --lora'");
     OWNED char *path = model_path(line, HUB_MODEL);
     CHECK(omni_runtime_create(line->options, &runtime, &error));
     progress_attach(line->options, "loading");
     CHECK(omni_model_load(runtime, path, line->options, &model, &error));
+    if (args_text(line, "lora")) {
+        omni_adapter *adapter;
+        CHECK(omni_adapter_load(model, args_text(line, "lora"), line->options, &adapter, &error));
+        omni_options_set_adapter(line->options, adapter);
+        omni_adapter_release(adapter);
+    }
     progress_attach(line->options, NULL);
     omni_runtime_release(runtime);
     return model;

@@ -7,6 +7,7 @@
 
 /* A local path, for the caller to free. A hub name is downloaded unless it is in the cache. */
 char *model_path(const args *line, hub_part part);
+/* Also puts the adapter of --lora in the line's options. */
 omni_model *model_load(const args *line);
 json_object *model_description(const omni_model *model);
 const omni_tokenizer *model_tokenizer(const args *line, const omni_model *model);

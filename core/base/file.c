@@ -9,7 +9,7 @@
 
 enum { MAX_TEXT_BYTES = 256 << 20, MAX_LFS_POINTER_BYTES = 1024 };
 
-static omni_status system_error(const char *path, omni_error **error)
+omni_status om_file_error(const char *path, omni_error **error)
 {
     char reason[128];
     return om_fail(error, OMNI_ERROR_IO, "%s: %s", path, strerror_r(errno, reason, sizeof reason));
@@ -19,7 +19,7 @@ static omni_status inspect(om_file *file, omni_error **error)
 {
     struct stat info;
     if (fstat(file->fd, &info))
-        return system_error(file->path, error);
+        return om_file_error(file->path, error);
     if (!S_ISREG(info.st_mode))
         return om_fail(error, OMNI_ERROR_IO, "%s: not a regular file", file->path);
     file->size = (uint64_t)info.st_size;
@@ -40,7 +40,7 @@ omni_status om_file_open(const char *path, om_file *file, omni_error **error)
     /* Without O_NONBLOCK, opening a FIFO would wait for a writer. */
     om_file made = {.fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK)};
     if (made.fd < 0)
-        return system_error(path, error);
+        return om_file_error(path, error);
     made.path = om_format("%s", path);
     omni_status status = made.path ? inspect(&made, error) : om_no_memory(error);
     if (status) {
@@ -63,7 +63,7 @@ omni_status om_file_read(const om_file *file, uint64_t offset, void *buffer, siz
             return om_fail(error, OMNI_ERROR_FORMAT, "%s: cut off: it ends before byte %" PRIu64,
                            file->path, offset + bytes);
         else if (errno != EINTR)
-            return system_error(file->path, error);
+            return om_file_error(file->path, error);
     }
     return OMNI_OK;
 }
@@ -114,4 +114,12 @@ bool om_is_folder(const char *path)
 {
     struct stat info;
     return stat(path, &info) == 0 && S_ISDIR(info.st_mode);
+}
+
+char *om_folder_of(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return om_is_folder(path) ? om_format("%s", path)
+           : slash            ? om_format("%.*s", (int)(slash - path), path)
+                              : om_format(".");
 }

@@ -7,6 +7,7 @@ struct omni_adapter {
     om_refs refs;
     omni_model *model;
     omni_adapter_desc desc;
+    omni_weight_desc *descs; /* of its own weights */
 };
 
 #endif

@@ -13,3 +13,6 @@ core_sources += files(
   'plan.c',
   'rope.c',
 )
+core_sources += files(
+  'export.c', 'export_config.c', 'export_weights.c', 'lora.c', 'peft.c', 'reading.c',
+)

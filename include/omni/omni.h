@@ -82,6 +82,9 @@ const float *omni_tensors_get(const omni_tensors *tensors, const char *name, con
                               size_t *rank);
 /* Reads the f32, f16 and bf16 tensors of a safetensors file. Errors: IO, FORMAT, NUMERIC, LIMIT. */
 omni_status omni_tensors_load(const char *path, omni_tensors **tensors, omni_error **error);
+/* Writes them as a safetensors file, over any that is there. The path may be a pipe's, such as
+ * /dev/stdout. A failure leaves no file. Errors: IO. */
+omni_status omni_tensors_save(const omni_tensors *tensors, const char *path, omni_error **error);
 void omni_tensors_release(omni_tensors *tensors);
 
 /* ---- Options: one writer at a time; shared freely while nobody writes ---- */
@@ -173,7 +176,12 @@ omni_status omni_model_load(omni_runtime *runtime, const char *path, const omni_
  * Option scopes "model" and "cache". Errors: as omni_model_load. */
 omni_status omni_model_inspect(const char *path, const omni_options *options, omni_buffer **json,
                                omni_error **error);
-/* The same object for a loaded model, with "backend" and "device" added. */
+/* Writes the float model at `path` as a Hugging Face folder, which must be new or empty. `adapter` is
+ * the path of a LoRA to merge in, or NULL. Of the options it reads "config", "tokenizer", "threads"
+ * and progress. A failure leaves nothing behind. Errors: as omni_model_load. */
+omni_status omni_model_export(const char *path, const char *adapter, const char *folder,
+                              const omni_options *options, omni_error **error);
+/* The object of omni_model_inspect for a loaded model, with "backend" and "device" added. */
 omni_status omni_model_describe(const omni_model *model, omni_buffer **json, omni_error **error);
 /* The number of logits in a row. */
 size_t omni_model_vocab_size(const omni_model *model);
@@ -183,6 +191,10 @@ void omni_model_release(omni_model *model);
 
 /* ---- LoRA adapter: a small change to one model's weights. Immutable, shared freely ---- */
 
+/* Loads a PEFT folder or an omni `.pth`, for omni_options_set_adapter. Of the options it reads
+ * "threads" and progress. Errors: as omni_model_load. */
+omni_status omni_adapter_load(omni_model *model, const char *path, const omni_options *options,
+                              omni_adapter **adapter, omni_error **error);
 void omni_adapter_release(omni_adapter *adapter);
 
 /* ---- KV cache and its sessions: one caller at a time for a cache and all its sessions together.
@@ -240,8 +252,8 @@ void omni_session_release(omni_session *session);
 /* Option scope "sampler", over the model's own defaults. `model` may be NULL. */
 omni_status omni_sampler_create(const omni_model *model, const omni_options *options,
                                 omni_sampler **sampler, omni_error **error);
-/* Chooses the token that follows `tokens`, of which the first `prompt_count` are the prompt; -1 is passed over. The same
- * seed and arguments always give the same token. Errors: NUMERIC. */
+/* Chooses the token that follows `tokens`, of which the first `prompt_count` are the prompt; -1 is
+ * passed over. The same seed and arguments always give the same token. Errors: NUMERIC. */
 omni_status omni_sampler_sample(omni_sampler *sampler, const float *logits, size_t vocab_size,
                                 const int32_t *tokens, size_t count, size_t prompt_count,
                                 int32_t *token, omni_error **error);

@@ -1,11 +1,9 @@
 #include "model.h"
 
-#include <errno.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 static int64_t model_number(const omni_model *model, const char *key)
 {
@@ -43,62 +41,9 @@ static int32_t *parse_tokens(const args *line, const char *name, size_t *count)
     return tokens;
 }
 
-static size_t element_count(const omni_tensors *tensors, const char *name)
-{
-    const int64_t *shape;
-    size_t rank, count = 1;
-    omni_tensors_get(tensors, name, &shape, &rank);
-    for (size_t axis = 0; axis < rank; axis++)
-        count *= (size_t)shape[axis];
-    return count;
-}
-
-/* The header of a safetensors file, padded so that the data is aligned. */
-static char *safetensors_header(const omni_tensors *tensors, size_t *length)
-{
-    char *text;
-    FILE *header = must(open_memstream(&text, length));
-    const char *name;
-    fputc('{', header);
-    for (size_t i = 0, offset = 0; (name = omni_tensors_name(tensors, i)); i++) {
-        const int64_t *shape;
-        size_t rank, end = offset + element_count(tensors, name) * sizeof(float);
-        omni_tensors_get(tensors, name, &shape, &rank);
-        fprintf(header, "%s\"%s\":{\"dtype\":\"F32\",\"shape\":[", i ? "," : "", name);
-        for (size_t axis = 0; axis < rank; axis++)
-            fprintf(header, axis ? ",%zu" : "%zu", (size_t)shape[axis]);
-        fprintf(header, "],\"data_offsets\":[%zu,%zu]}", offset, end);
-        offset = end;
-    }
-    fprintf(header, "}%*s", (int)(7 - ftell(header) % 8), "");
-    return must(fclose(header) ? NULL : text);
-}
-
-static void write_safetensors(const omni_tensors *tensors, const char *path)
-{
-    _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "safetensors is little-endian");
-    size_t length;
-    OWNED char *header = safetensors_header(tensors, &length);
-    FILE *file = strcmp(path, "-") ? fopen(path, "wb") : stdout;
-    if (!file)
-        die_errno(path);
-    fwrite(&(uint64_t){length}, sizeof(uint64_t), 1, file);
-    fwrite(header, 1, length, file);
-    const char *name;
-    for (size_t i = 0; (name = omni_tensors_name(tensors, i)); i++)
-        fwrite(omni_tensors_get(tensors, name, NULL, NULL), sizeof(float),
-               element_count(tensors, name), file);
-    if (file == stdout || (!ferror(file) && !fclose(file)))
-        return;
-    int cause = errno;
-    struct stat info;
-    if (lstat(path, &info) == 0 && S_ISREG(info.st_mode))
-        remove(path);
-    die("%s: %s", path, strerror(cause));
-}
-
 /* The file's only tensor, or the one named "embeddings". It sets or checks the sizes. */
-static const float *find_embeddings(const args *line, const omni_tensors *file, const omni_model *model, size_t *count)
+static const float *find_embeddings(const args *line, const omni_tensors *file,
+                                    const omni_model *model, size_t *count)
 {
     const char *name = omni_tensors_name(file, 1) ? "embeddings" : omni_tensors_name(file, 0);
     const int64_t *shape;
@@ -106,7 +51,8 @@ static const float *find_embeddings(const args *line, const omni_tensors *file, 
     const float *data = omni_tensors_get(file, name, &shape, &rank);
     int64_t width = model_number(model, "hidden_size");
     if (!data || rank < 2 || shape[rank - 1] != width)
-        die("%s: expected one tensor of embeddings, whose last dimension is %d", args_text(line, "embeddings"), (int)width);
+        die("%s: expected one tensor of embeddings, whose last dimension is %d",
+            args_text(line, "embeddings"), (int)width);
     size_t rows = 1;
     for (size_t axis = 0; axis + 1 < rank; axis++)
         rows *= (size_t)shape[axis];
@@ -144,19 +90,23 @@ static void evaluate_tokens(const args *line)
         CHECK(omni_tensors_load(args_text(line, "embeddings"), &file, &error));
     const float *embeddings = file ? find_embeddings(line, file, model, &count) : NULL;
     if (count % batch)
-        args_refuse(line, "--batch: %zu tokens do not make %zu sequences of one length", count, batch);
+        args_refuse(line, "--batch: %zu tokens do not make %zu sequences of one length", count,
+                    batch);
 
     omni_cache *cache;
     CHECK(omni_cache_create(model, line->options, &cache, &error));
     progress_attach(line->options, "evaluating");
     bool batched = args_text(line, "batch") || embeddings;
-    OWNED omni_session **sessions = !batched || args_text(line, "prefix") ? start_sessions(line, cache, batch) : NULL;
+    OWNED omni_session **sessions =
+        !batched || args_text(line, "prefix") ? start_sessions(line, cache, batch) : NULL;
     if (batched)
-        CHECK(omni_cache_evaluate(cache, sessions, batch, tokens, embeddings, count / batch, line->options, &results, &error));
+        CHECK(omni_cache_evaluate(cache, sessions, batch, tokens, embeddings, count / batch,
+                                  line->options, &results, &error));
     else
         CHECK(omni_session_evaluate(*sessions, tokens, count, line->options, &results, &error));
     progress_clear();
-    write_safetensors(results, args_text(line, "out"));
+    const char *out = args_text(line, "out");
+    CHECK(omni_tensors_save(results, strcmp(out, "-") ? out : "/dev/stdout", &error));
     for (size_t i = 0; sessions && i < batch; i++)
         omni_session_release(sessions[i]);
     omni_tensors_release(results);
@@ -209,8 +159,8 @@ static void evaluate_text(const args *line)
     for (; at.start + 1 < at.total; at.start += window) {
         size_t count = at.total - at.start < window ? at.total - at.start : window;
         omni_tensors *results;
-        CHECK(omni_cache_evaluate(cache, NULL, 1, tokens + at.start, NULL, count, line->options, &results,
-                                    &error));
+        CHECK(omni_cache_evaluate(cache, NULL, 1, tokens + at.start, NULL, count, line->options,
+                                  &results, &error));
         const float *logprobs = omni_tensors_get(results, "logprobs", NULL, NULL);
         for (size_t t = 1; t < count; t++)
             sum += logprobs[t];
@@ -236,7 +186,9 @@ static int eval(const args *line)
     }
     json_object_object_foreach (line->given, name, value) {
         (void)value;
-        if (has_word("tokens embeddings batch prefix attentions out outputs keep keep_at layer labels mask positions", name))
+        if (has_word("tokens embeddings batch prefix attentions out outputs keep keep_at layer "
+                     "labels mask positions",
+                     name))
             args_refuse(line, "--%s does not go with -f, which prints perplexity", name);
     }
     evaluate_text(line);
