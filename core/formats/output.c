@@ -108,7 +108,7 @@ omni_status omni_tensors_save(const omni_tensors *tensors, const char *path, omn
 {
     OM_REQUIRE(tensors);
     OM_REQUIRE(path);
-    om_file file;
+    om_file file = {0};
     om_safetensors_header header = {0};
     OM_TRY(om_output_create(path, true, &file, error));
     omni_status status = write_tensors(tensors, &header, &file, error);

@@ -7,6 +7,7 @@
 #include "quant/floats.h"
 
 #include <math.h>
+#include <stdio.h>
 
 /* A tensor [rows, columns] gains left [rows, rank] times right [rank, columns]. */
 typedef struct {
@@ -156,7 +157,7 @@ static omni_status add_embedding(exporting *self, const om_tensor *tensor, omni_
     om_found found = om_names_find(headers->config.architecture->tensors, &headers->plan.checkpoint,
                                    (om_wanted){.role = OM_ROLE_EMBEDDING});
     char name[OM_NAME_SIZE + sizeof ".weight"];
-    strcpy(stpcpy(name, found.module), ".weight");
+    snprintf(name, sizeof name, "%s.weight", found.module);
     OM_TRY(add_entry(self, tensor, name, NULL, error));
     const om_lora_module *head = om_export_change(self->lora, headers->description.embedding);
     return head ? add_entry(self, tensor, "lm_head.weight", head, error) : OMNI_OK;

@@ -29,7 +29,11 @@ def report(label, value, bound):
 
 def load(folder):
     model, info = AutoModelForCausalLM.from_pretrained(
-        folder, dtype=torch.float32, attn_implementation="eager", output_loading_info=True
+        folder,
+        dtype=torch.float32,
+        attn_implementation="eager",
+        experts_implementation="eager",
+        output_loading_info=True,
     )
     assert not any(info.values()), info
     return model
@@ -38,12 +42,13 @@ def load(folder):
 def check_logits(omni, path, scratch, *flags):
     folder, out = scratch / "model", scratch / "logits.safetensors"
     subprocess.run([omni, "export", path, "--out", folder, *flags], check=True)
-    kind = json.loads((folder / "config.json").read_text())["model_type"]
+    config = json.loads((folder / "config.json").read_text())
+    kind = config["model_type"]
     label = f"{' '.join([path.name, *flags])} as {kind}"
     if kind not in CONFIG_MAPPING_NAMES:
         print(f"{label}: no stock architecture")
         return True
-    ids = torch.randint(100, (1, 70), generator=torch.Generator().manual_seed(1))
+    ids = torch.randint(config["vocab_size"], (1, 70), generator=torch.Generator().manual_seed(1))
     tokens = ",".join(map(str, ids[0].tolist()))
     words = ["--backend", "reference", "--tokens", tokens, "--out", out, *flags]
     subprocess.run([omni, "eval", path, *words], check=True)

@@ -140,6 +140,7 @@ START_TEST(damage_is_survived)
 {
     const char *folder = test_folder();
     om_bytes file = contents(_i ? "old.pth" : "b_resume.pth");
+    ck_assert_uint_gt(file.length, 1000);
     for (size_t length = 0; length < file.length; length += 37)
         FAILS(try_bytes(folder, file.data, length), OMNI_ERROR_FORMAT, "cut off");
     uint64_t seed = 1;
