@@ -4,9 +4,10 @@
 usage: templates_parity.py LIBOMNI TOKENIZER_FOLDER FOLDER...
 
 A FOLDER is a model, or holds *.jinja templates, which then run with TOKENIZER_FOLDER's tokens.
-The text must be equal, and where transformers raises libomni must fail. Token ids, with trust_messages
-on, must be those that tokenizer.json gives. An OpenAI-style request must equal what transformers makes
-of it with or without its arguments parsed and its content as strings. Exit status 1 if any differs.
+The text must be equal, and where transformers raises libomni must fail. Token ids, with
+trust_messages on, must be those that tokenizer.json gives. An OpenAI-style request must equal what
+transformers makes of it with or without its arguments parsed and its content as strings. Exit
+status 1 if any differs.
 """
 
 import copy
