@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 json_object *messages_start(const args *line)
@@ -39,41 +40,61 @@ omni_status messages_submit(json_object *messages, const omni_tokenizer *tokeniz
     return status;
 }
 
-answer answer_stream(omni_generator *generator, int64_t request,
-                     const volatile sig_atomic_t *interrupt)
+/* Adds the event to its answer, and prints its text if that answer is `shown`. */
+static void take_event(answer *result, const omni_event *event, FILE *copy, bool shown, double seconds)
 {
-    answer result = {0};
-    FILE *copy = must(open_memstream(&result.text, &result.length));
-    const double started = seconds_now();
-    const omni_event *event;
-    do {
-        if (interrupt && *interrupt)
-            omni_generator_cancel(generator, request);
-        CHECK(omni_generator_next(generator, &event, &error));
-        result.prompt_tokens = omni_event_get(event, OMNI_FIELD_PROMPT_TOKENS);
-        result.generated_tokens = omni_event_get(event, OMNI_FIELD_GENERATED_TOKENS);
-        if (omni_event_get(event, OMNI_FIELD_KIND) == OMNI_EVENT_PROMPT) {
+    result->prompt_tokens = omni_event_get(event, OMNI_FIELD_PROMPT_TOKENS);
+    result->reused_tokens = omni_event_get(event, OMNI_FIELD_PROMPT_REUSED);
+    result->generated_tokens = omni_event_get(event, OMNI_FIELD_GENERATED_TOKENS);
+    result->stop = omni_event_get(event, OMNI_FIELD_STOP);
+    if (omni_event_get(event, OMNI_FIELD_KIND) == OMNI_EVENT_PROMPT) {
+        if (!result->generated_tokens && shown)
             progress("reading the prompt", (uint64_t)omni_event_get(event, OMNI_FIELD_PROMPT_DONE),
-                     (uint64_t)result.prompt_tokens);
-            continue;
-        }
-        /* The step that ends the prompt also gives the first token. */
-        if (!result.prompt_seconds)
-            result.prompt_seconds = seconds_now() - started;
+                     (uint64_t)result->prompt_tokens);
+        return;
+    }
+    /* The step that ends the prompt also gives the first token. */
+    if (!result->prompt_seconds)
+        result->prompt_seconds = seconds;
+    result->generate_seconds = seconds - result->prompt_seconds;
+    size_t length;
+    const char *text = omni_event_text(event, &length);
+    fwrite(text, 1, length, copy);
+    if (shown) {
         progress_clear();
-        size_t length;
-        const char *text = omni_event_text(event, &length);
-        fwrite(text, 1, length, copy);
         fwrite(text, 1, length, stdout);
         flush_results();
-    } while (omni_event_get(event, OMNI_FIELD_KIND) != OMNI_EVENT_END);
+    }
+}
 
-    result.generate_seconds = seconds_now() - started - result.prompt_seconds;
-    result.stop = omni_event_get(event, OMNI_FIELD_STOP);
-    result.reused_tokens = omni_event_get(event, OMNI_FIELD_PROMPT_REUSED);
-    if (fclose(copy))
-        die_errno("keeping the answer");
-    return result;
+answer *answers_stream(omni_generator *generator, int64_t request, const args *line,
+                       const volatile sig_atomic_t *interrupt)
+{
+    int64_t first = args_int(line, "sequence", 0, 0, INT32_MAX);
+    size_t count = answers_count(line);
+    answer *results = must(calloc(count, sizeof *results));
+    OWNED FILE **copies = must(calloc(count, sizeof(FILE *)));
+    for (size_t i = 0; i < count; i++)
+        copies[i] = must(open_memstream(&results[i].text, &results[i].length));
+    const double started = seconds_now();
+    for (size_t ended = 0; ended < count;) {
+        if (interrupt && *interrupt)
+            omni_generator_cancel(generator, request);
+        const omni_event *event;
+        CHECK(omni_generator_next(generator, &event, &error));
+        int64_t i = omni_event_get(event, OMNI_FIELD_SEQUENCE) - first;
+        take_event(&results[i], event, copies[i], i == 0, seconds_now() - started);
+        ended += results[i].stop != OMNI_STOP_NONE;
+    }
+    for (size_t i = 0; i < count; i++)
+        if (fclose(copies[i]))
+            die_errno("keeping the answer");
+    return results;
+}
+
+size_t answers_count(const args *line)
+{
+    return (size_t)args_int(line, "sequences", 1, 1, INT32_MAX);
 }
 
 void answer_report_stop(const answer *result)

@@ -21,10 +21,11 @@ omni_status messages_submit(json_object *messages, const omni_tokenizer *tokeniz
                             omni_generator *generator, const omni_options *options, int64_t *request,
                             omni_error **error);
 
-/* Streams the generator's one request to stdout. It is cancelled once `interrupt`, which may be NULL,
- * is set. */
-answer answer_stream(omni_generator *generator, int64_t request,
-                     const volatile sig_atomic_t *interrupt);
+/* Runs the generator's one request, and streams its first sequence to stdout. It is cancelled once
+ * `interrupt`, which may be NULL, is set. The caller frees the answers. */
+answer *answers_stream(omni_generator *generator, int64_t request, const args *line,
+                       const volatile sig_atomic_t *interrupt);
+size_t answers_count(const args *line);
 /* Says why the answer ended, unless it came to its natural end. */
 void answer_report_stop(const answer *result);
 void answer_report_speed(const answer *result);

@@ -12,15 +12,16 @@
 typedef struct om_page_pool {
     uint32_t count, fresh; /* pages from `fresh` on were never used */
     uint32_t *users;       /* how many sessions hold each */
+    uint32_t *active_users; /* those among them that are not shelved */
     int32_t *freed;
-    uint32_t freed_count;
+    uint32_t freed_count, active_count;
 } om_page_pool;
 
 /* One session's rows in a step: its next `rows` tokens. */
 typedef struct om_part {
     omni_session *session;
     uint32_t rows;
-    bool outputs; /* whether the last is to be added to the output rows */
+    uint32_t outputs; /* how many of the last are to be added to the output rows */
 } om_part;
 
 struct omni_cache {
@@ -76,7 +77,7 @@ struct omni_session {
     float *logits;
     size_t logits_after; /* the token count that `logits` belong to, or 0 */
     size_t count_before; /* during a call: `count` before it */
-    bool in_batch;
+    bool in_batch, shelved;
 };
 
 /* ---- cache.c: every call that touches pages runs between these ---- */
@@ -101,6 +102,7 @@ void om_pages_commit(omni_session *session, size_t rows);
 /* Forgets K and V from token `length` on; or all, if the next token needs pages that were freed. */
 void om_pages_truncate(omni_session *session, size_t length);
 void om_pages_share(const omni_session *session, omni_session *copy);
+void om_pages_shelve(omni_session *session);
 
 /* ---- session.c ---- */
 

@@ -1,1 +1,1 @@
-core_sources += files('cache.c', 'pages.c', 'read.c', 'session.c', 'step.c')
+core_sources += files('cache.c', 'pages.c', 'read.c', 'reuse.c', 'session.c', 'step.c')

@@ -26,6 +26,12 @@ static omni_status make_room(omni_session *session, size_t count, omni_error **e
     return OMNI_OK;
 }
 
+omni_status om_session_reserve(omni_session *session, size_t rows, omni_error **error)
+{
+    OM_TRY(make_room(session, session->count + rows, error));
+    return om_pages_reserve(session, rows, error);
+}
+
 static size_t logits_size(const omni_session *session)
 {
     return session->cache->model->description.vocab_size * sizeof(float);
@@ -224,20 +230,27 @@ static omni_status copy_session(const omni_session *session, omni_session *copy,
     return OMNI_OK;
 }
 
+omni_status om_session_branch(const omni_session *session, size_t length, omni_session **copy,
+                              omni_error **error)
+{
+    omni_session *made;
+    OM_TRY(om_session_create(session->cache, session->adapter, &made, error));
+    omni_status status = copy_session(session, made, error);
+    if (status) {
+        omni_session_release(made);
+        return status;
+    }
+    om_session_truncate(made, length);
+    *copy = made;
+    return OMNI_OK;
+}
+
 omni_status omni_session_fork(omni_session *session, omni_session **copy, omni_error **error)
 {
     OM_REQUIRE(session);
     OM_REQUIRE(copy);
     OM_TRY(om_cache_enter(session->cache, error));
-    omni_session *made = NULL;
-    omni_status status = om_session_create(session->cache, session->adapter, &made, error);
-    if (!status)
-        status = copy_session(session, made, error);
-    if (status)
-        omni_session_release(made);
-    else
-        *copy = made;
-    return om_cache_leave(session->cache, status);
+    return om_cache_leave(session->cache, om_session_branch(session, session->count, copy, error));
 }
 
 void om_session_free(omni_session *session)

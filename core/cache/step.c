@@ -40,8 +40,8 @@ static void add_part(omni_cache *cache, const om_part *part, omni_step *step)
                    width * sizeof(float));
         }
     }
-    if (part->outputs)
-        cache->output_rows[step->output_count++] = step->rows - 1;
+    for (uint32_t row = step->rows - part->outputs; row < step->rows; row++)
+        cache->output_rows[step->output_count++] = row;
 }
 
 omni_status om_cache_step(omni_cache *cache, uint32_t count, omni_step *step, omni_error **error)
@@ -128,15 +128,50 @@ omni_status om_cache_catch_up(omni_cache *cache, const om_feed *feeds, size_t co
     return OMNI_OK;
 }
 
-omni_status om_cache_feed(omni_cache *cache, const om_feed *feeds, size_t count,
+/* `joined` receives how many of the sessions have entered the batch. */
+static omni_status push_all(omni_cache *cache, const om_feed *feeds, size_t count, size_t *joined,
+                            omni_error **error)
+{
+    for (*joined = 0; *joined < count;) {
+        OM_TRY(om_session_join(cache, feeds[*joined].session, error));
+        OM_TRY(om_session_push(&feeds[(*joined)++], &(om_extras){0}, error));
+    }
+    return OMNI_OK;
+}
+
+static omni_status run_once(omni_cache *cache, const om_feed *feeds, size_t count,
+                            const om_results *results, omni_error **error)
+{
+    const om_description *model = &cache->model->description;
+    for (size_t i = 0; i < count; i++)
+        cache->parts[i] = (om_part){feeds[i].session, feeds[i].count, feeds[i].outputs};
+    omni_step step = {.logits = results->logits};
+    if (results->hidden) {
+        memset(cache->taps, 0, om_tap(model, OM_TAP_KINDS, 0) * sizeof *cache->taps);
+        cache->taps[om_tap(model, OM_TAP_HIDDEN, model->layer_count)] = results->hidden;
+        step.taps = cache->taps;
+    }
+    return om_cache_step(cache, count, &step, error);
+}
+
+omni_status om_cache_run(omni_cache *cache, const om_feed *feeds, size_t count,
+                         const om_results *results, omni_error **error)
+{
+    OM_TRY(om_cache_enter(cache, error));
+    size_t joined;
+    omni_status status = push_all(cache, feeds, count, &joined, error);
+    if (!status)
+        status = run_once(cache, feeds, count, results, error);
+    om_sessions_leave(feeds, joined, status);
+    return om_cache_leave(cache, status);
+}
+
+static omni_status append(omni_cache *cache, const om_feed *feeds, size_t count,
                           const omni_options *options, omni_error **error)
 {
     OM_TRY(om_cache_enter(cache, error));
-    omni_status status = OMNI_OK;
-    size_t joined = 0;
-    while (!status && joined < count &&
-           !(status = om_session_join(cache, feeds[joined].session, error)))
-        status = om_session_push(&feeds[joined++], &(om_extras){0}, error);
+    size_t joined;
+    omni_status status = push_all(cache, feeds, count, &joined, error);
     if (!status)
         status = om_cache_catch_up(cache, feeds, count, options, error);
     om_sessions_leave(feeds, joined, status);
@@ -149,8 +184,7 @@ omni_status omni_session_append(omni_session *session, const int32_t *tokens, si
     OM_REQUIRE(session);
     if (count)
         OM_REQUIRE(tokens);
-    return om_cache_feed(session->cache, &(om_feed){session, tokens, count, 0, false}, 1, options,
-                         error);
+    return append(session->cache, &(om_feed){session, tokens, .count = count}, 1, options, error);
 }
 
 omni_status omni_cache_append(omni_cache *cache, omni_session *const *sessions, const size_t *counts,
@@ -166,8 +200,8 @@ omni_status omni_cache_append(omni_cache *cache, omni_session *const *sessions, 
     if (!feeds)
         return om_no_memory(error);
     for (size_t i = 0; i < session_count; tokens += counts[i++])
-        feeds[i] = (om_feed){sessions[i], tokens, counts[i], 0, false};
-    omni_status status = om_cache_feed(cache, feeds, session_count, options, error);
+        feeds[i] = (om_feed){sessions[i], tokens, .count = counts[i]};
+    omni_status status = append(cache, feeds, session_count, options, error);
     if (feeds != few)
         om_free(feeds);
     return status;

@@ -22,6 +22,8 @@ int64_t omni_event_get(const omni_event *event, int32_t field)
         return (int64_t)request->reused;
     case OMNI_FIELD_GENERATED_TOKENS:
         return (int64_t)(request->count - request->prompt_count);
+    case OMNI_FIELD_SEQUENCE:
+        return request->sequence;
     default:
         return -1;
     }
@@ -38,4 +40,26 @@ size_t omni_event_logprobs(const omni_event *event, const int32_t **tokens, cons
 {
     bool sampled = event && event->kind == OMNI_EVENT_TOKEN;
     return omni_sampler_logprobs(sampled ? event->request->sampler : NULL, tokens, logprobs);
+}
+
+size_t omni_event_prompt_logprobs(const omni_event *event, size_t index, const int32_t **tokens,
+                                  const float **logprobs)
+{
+    const om_request *request = event ? event->request : NULL;
+    bool scored = request && request->scores && !request->not_finite && index &&
+                  index < request->prompt_count && index <= request->taken;
+    size_t width = scored ? request->score_width : 0;
+    if (tokens)
+        *tokens = scored ? request->scored_tokens + index * width : NULL;
+    if (logprobs)
+        *logprobs = scored ? request->scores + index * width : NULL;
+    return width;
+}
+
+const float *omni_event_embedding(const omni_event *event, size_t *size)
+{
+    bool ready = event && event->kind == OMNI_EVENT_END && event->request->stop == OMNI_STOP_LENGTH;
+    if (size)
+        *size = ready ? event->request->embedding_size : 0;
+    return ready ? event->request->embedding : NULL;
 }

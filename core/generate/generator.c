@@ -4,7 +4,14 @@
 #include "generate/scheduler.h"
 #include "model/model.h"
 
+#include <inttypes.h>
 #include <pthread.h>
+
+typedef struct {
+    om_totals totals;
+    om_cache_usage usage;
+    uint64_t running;
+} statistics;
 
 struct omni_generator {
     const omni_model *model; /* the scheduler's cache keeps it alive */
@@ -15,13 +22,23 @@ struct omni_generator {
     pthread_mutex_t lock;
     om_requests submitted, requests; /* oldest first */
     int64_t last_id;
+    uint64_t sequence_count; /* ever submitted */
+    statistics published;    /* as of the last pull */
 
     om_scheduler scheduler;
-    om_row row;
     om_request *cursor; /* where the search for an event goes on, or NULL */
     om_request *ended;  /* kept for the sake of its last event */
     omni_event event;
 };
+
+static void publish(omni_generator *generator)
+{
+    const om_scheduler *scheduler = &generator->scheduler;
+    statistics now = {scheduler->totals, om_cache_usage_of(scheduler->cache), scheduler->running};
+    pthread_mutex_lock(&generator->lock);
+    generator->published = now;
+    pthread_mutex_unlock(&generator->lock);
+}
 
 omni_status omni_generator_create(omni_model *model, const omni_options *options,
                                   omni_generator **generator, omni_error **error)
@@ -36,25 +53,23 @@ omni_status omni_generator_create(omni_model *model, const omni_options *options
     TAILQ_INIT(&made->submitted);
     TAILQ_INIT(&made->requests);
     omni_status status = om_scheduler_init(&made->scheduler, model, options, error);
-    if (status)
+    if (status) {
         omni_generator_release(made);
-    else
-        *generator = made;
-    return status;
+        return status;
+    }
+    publish(made);
+    *generator = made;
+    return OMNI_OK;
 }
 
 void omni_generator_release(omni_generator *generator)
 {
     if (!generator)
         return;
-    TAILQ_CONCAT(&generator->requests, &generator->submitted, link);
-    for (om_request *at = TAILQ_FIRST(&generator->requests), *next; at; at = next) {
-        next = TAILQ_NEXT(at, link);
-        om_request_free(at);
-    }
+    om_requests_free(&generator->submitted);
+    om_requests_free(&generator->requests);
     om_request_free(generator->ended);
     om_scheduler_free(&generator->scheduler);
-    om_row_free(&generator->row);
     pthread_mutex_destroy(&generator->lock);
     om_free(generator);
 }
@@ -73,18 +88,22 @@ omni_status omni_generator_submit(omni_generator *generator, const int32_t *toke
     if (count > limits->context)
         return om_fail(error, OMNI_ERROR_CONTEXT_FULL,
                        "the prompt has %zu tokens, and the context holds %u", count, limits->context);
-    if (count > limits->capacity)
+    if (count > generator->scheduler.longest)
         return om_fail(error, OMNI_ERROR_CACHE_FULL,
                        "the prompt has %zu tokens, and the cache holds %u; raise cache_tokens", count,
                        limits->capacity);
-    om_request *made;
-    OM_TRY(om_request_create(generator->model, tokens, count,
-                             OM_MIN(limits->context, limits->capacity), options, &made, error));
+    om_requests made = TAILQ_HEAD_INITIALIZER(made);
+    OM_TRY(om_requests_create(generator->model, tokens, count, generator->scheduler.longest, options,
+                              &made, error));
     pthread_mutex_lock(&generator->lock);
-    made->id = ++generator->last_id;
+    generator->last_id++;
+    for (om_request *at = TAILQ_FIRST(&made); at; at = TAILQ_NEXT(at, link)) {
+        at->id = generator->last_id;
+        generator->sequence_count++;
+    }
     if (request) /* before any event can name it */
-        *request = made->id;
-    TAILQ_INSERT_TAIL(&generator->submitted, made, link);
+        *request = generator->last_id;
+    TAILQ_CONCAT(&generator->submitted, &made, link);
     pthread_mutex_unlock(&generator->lock);
     return OMNI_OK;
 }
@@ -125,6 +144,40 @@ void omni_generator_cancel(omni_generator *generator, int64_t request)
     pthread_mutex_unlock(&generator->lock);
 }
 
+omni_status omni_generator_describe(omni_generator *generator, omni_buffer **json, omni_error **error)
+{
+    OM_REQUIRE(generator);
+    OM_REQUIRE(json);
+    pthread_mutex_lock(&generator->lock);
+    statistics now = generator->published;
+    uint64_t waiting = generator->sequence_count - now.totals.ended - now.running;
+    pthread_mutex_unlock(&generator->lock);
+    const struct {
+        const char *key;
+        uint64_t value;
+    } members[] = {
+        {"context", generator->scheduler.longest},
+        {"page_tokens", OMNI_PAGE_TOKENS},
+        {"pages", now.usage.pages},
+        {"pages_in_use", now.usage.active},
+        {"pages_kept", now.usage.shelved},
+        {"waiting", waiting},
+        {"running", now.running},
+        {"ended", now.totals.ended},
+        {"preempted", now.totals.preempted},
+        {"steps", now.totals.steps},
+        {"prompt_tokens", now.totals.prompt_tokens},
+        {"reused_tokens", now.totals.reused_tokens},
+        {"computed_tokens", now.totals.computed_tokens},
+        {"generated_tokens", now.totals.generated_tokens},
+    };
+    om_bytes out = {0};
+    for (size_t i = 0; i < OM_COUNT(members); i++)
+        om_bytes_printf(&out, "%s\"%s\": %" PRIu64, i ? ", " : "{", members[i].key, members[i].value);
+    om_bytes_add_text(&out, "}");
+    return om_bytes_finish(&out, 1, json, error);
+}
+
 /* ---- Pulling ---- */
 
 static om_request *first_with_event(om_request *from)
@@ -160,12 +213,13 @@ static omni_status pull(omni_generator *generator, const omni_event **event, omn
     om_request *request = first_with_event(generator->cursor);
     if (!request) /* one behind the cursor may have been cancelled since */
         request = first_with_event(oldest);
-    if (!request) {
+    while (!request) {
         OM_TRY(om_scheduler_step(&generator->scheduler, &generator->requests, error));
         request = first_with_event(oldest);
     }
     generator->cursor = request;
-    OM_TRY(om_request_event(request, &generator->row, &generator->event, error));
+    OM_TRY(om_request_event(request, &generator->scheduler.batch.row, &generator->event, error));
+    generator->scheduler.totals.generated_tokens += generator->event.kind == OMNI_EVENT_TOKEN;
     if (generator->event.kind == OMNI_EVENT_END)
         retire(generator, request);
     *event = &generator->event;
@@ -180,6 +234,7 @@ omni_status omni_generator_next(omni_generator *generator, const omni_event **ev
     if (atomic_exchange(&generator->pulling, true))
         return om_fail(error, OMNI_ERROR_BUSY, "another thread is pulling from this generator");
     omni_status status = pull(generator, event, error);
+    publish(generator);
     generator->pulling = false;
     return status;
 }

@@ -1,1 +1,10 @@
-core_sources += files('event.c', 'generator.c', 'prompt.c', 'request.c', 'scheduler.c')
+core_sources += files(
+  'batch.c',
+  'event.c',
+  'generator.c',
+  'prefixes.c',
+  'prompt.c',
+  'request.c',
+  'scheduler.c',
+  'submit.c',
+)

@@ -1,78 +1,49 @@
 #include "generate/request.h"
 
-#include "api/options.h"
-#include "model/model.h"
 #include "sampling/sampler.h"
 
-#include <string.h>
+#include <math.h>
 
-static omni_status read_stop_tokens(om_request *request, const omni_model *model,
-                                    const omni_options *options, omni_error **error)
+/* ---- Rows from a step ---- */
+
+bool om_request_is_generating(const om_request *request)
 {
-    size_t given_count, own_count;
-    const int32_t *given = om_option_list(options, OM_OPT_STOP_TOKENS, &given_count);
-    const int32_t *own =
-        om_option_list(om_option_int(options, OM_OPT_IGNORE_EOS) ? NULL : model->defaults,
-                       OM_OPT_STOP_TOKENS, &own_count);
-    OM_TRY(om_check_ids("option stop_tokens", given, given_count, request->vocab_size, error));
-    request->stop_tokens = om_alloc(given_count + own_count, sizeof *given);
-    if (!request->stop_tokens)
-        return om_no_memory(error);
-    request->stop_token_count = given_count + own_count;
-    for (size_t i = 0; i < request->stop_token_count; i++)
-        request->stop_tokens[i] = i < given_count ? given[i] : own[i - given_count];
-    return OMNI_OK;
+    return request->session && request->fed >= request->prompt_count &&
+           request->fed + 1 == request->count;
 }
 
-static omni_status prepare(om_request *request, const omni_model *model, const int32_t *tokens,
-                           size_t count, const omni_options *options, omni_error **error)
+size_t om_request_reusable(const om_request *request)
 {
-    OM_TRY(om_check_ids("prompt", tokens, count, request->vocab_size, error));
-    if (!om_reserve(&request->tokens, &request->capacity, count + 1, sizeof *tokens))
-        return om_no_memory(error);
-    memcpy(request->tokens, tokens, count * sizeof *tokens);
-    request->count = request->prompt_count = count;
-    request->max_tokens = (size_t)om_option_int(
-        om_option_source(options, model->defaults, OM_OPT_MAX_TOKENS), OM_OPT_MAX_TOKENS);
-    OM_TRY(read_stop_tokens(request, model, options, error));
-    OM_TRY(omni_sampler_create(model, options, &request->sampler, error));
-    if (model->tokenizer)
-        return omni_decoder_create(model->tokenizer, tokens, count, options, &request->decoder,
-                                   error);
-    if (om_option_given(options, OM_OPT_STOP))
-        return om_fail(error, OMNI_ERROR_UNSUPPORTED,
-                       "option stop needs a tokenizer, and the model has none; use stop_tokens");
-    return OMNI_OK;
+    bool every_row = request->scores || request->mean;
+    return every_row && request->taken < request->prompt_count ? request->taken : request->count - 1;
 }
 
-omni_status om_request_create(const omni_model *model, const int32_t *tokens, size_t count,
-                              size_t max_count, const omni_options *options, om_request **request,
-                              omni_error **error)
+static void pool(om_request *request, size_t slot, const float *hidden)
 {
-    om_request *made = om_alloc(1, sizeof *made);
-    if (!made)
-        return om_no_memory(error);
-    made->max_count = max_count;
-    made->vocab_size = model->description.vocab_size;
-    omni_status status = prepare(made, model, tokens, count, options, error);
-    if (status)
-        om_request_free(made);
+    float *sums = request->embedding, count = request->mean ? (float)request->count : 1;
+    for (size_t i = 0; i < request->embedding_size; i++)
+        sums[i] += hidden[i];
+    for (size_t i = 0; slot + 1 == request->count && i < request->embedding_size; i++) {
+        sums[i] /= count;
+        request->not_finite |= !isfinite(sums[i]);
+    }
+}
+
+void om_request_take(om_request *request, om_row *row, size_t slot, const float *values)
+{
+    size_t next = slot + 1, width = request->score_width;
+    if (request->embedding)
+        pool(request, slot, values);
+    else if (next == request->count)
+        request->logits = values;
     else
-        *request = made;
-    return status;
+        request->not_finite |=
+            !om_logprobs(row, values, request->vocab_size, request->tokens[next], width,
+                         request->scored_tokens + next * width, request->scores + next * width);
+    request->taken = next;
 }
 
-void om_request_free(om_request *request)
-{
-    if (!request)
-        return;
-    omni_session_release(request->session);
-    omni_decoder_release(request->decoder);
-    omni_sampler_release(request->sampler);
-    om_free(request->stop_tokens);
-    om_free(request->tokens);
-    om_free(request);
-}
+/* ---- Events ---- */
 
 static bool is_stop_token(const om_request *request, int32_t token)
 {
@@ -107,12 +78,10 @@ static omni_status decode(om_request *request, int32_t token, omni_event *event,
 
 static omni_status generate(om_request *request, om_row *row, omni_event *event, omni_error **error)
 {
-    const float *logits;
     int32_t token;
     if (!om_reserve(&request->tokens, &request->capacity, request->count + 1, sizeof token))
         return om_no_memory(error);
-    OM_TRY(omni_session_logits(request->session, &logits, error));
-    OM_TRY(om_sample(request->sampler, row, logits, request->vocab_size, request->tokens,
+    OM_TRY(om_sample(request->sampler, row, request->logits, request->vocab_size, request->tokens,
                      request->count, request->prompt_count, &token, error));
     if (is_stop_token(request, token))
         request->stop = OMNI_STOP_TOKEN;
@@ -142,7 +111,9 @@ omni_status om_request_event(om_request *request, om_row *row, omni_event *event
     } else if (request->progressed) {
         event->kind = OMNI_EVENT_PROMPT;
         request->progressed = false;
-        if (request->fed == request->count)
+        if (request->not_finite)
+            status = om_fail(error, OMNI_ERROR_NUMERIC, "the prompt's results hold NaN or infinity");
+        else if (request->fed == request->count)
             request->stop = limit_reached(request);
     } else {
         event->kind = OMNI_EVENT_TOKEN;

@@ -1,5 +1,5 @@
-/* One request: its tokens, and the events that it owes. Only the pulling thread touches a submitted
- * request, but for `cancelled`. */
+/* One sequence of a request: its tokens, and the events that it owes. Only the pulling thread touches
+ * one that is submitted, but for `cancelled`. */
 #ifndef OM_GENERATE_REQUEST_H
 #define OM_GENERATE_REQUEST_H
 
@@ -9,7 +9,8 @@
 
 typedef struct om_request {
     TAILQ_ENTRY(om_request) link;
-    int64_t id;
+    int64_t id; /* the sequences of one request share it, and are neighbours in the queue */
+    uint32_t sequence;
     atomic_bool cancelled;
 
     int32_t *tokens; /* the prompt, then the output */
@@ -18,14 +19,28 @@ typedef struct om_request {
     int32_t *stop_tokens;
     size_t stop_token_count;
     size_t vocab_size;
+    omni_adapter *adapter; /* or NULL */
     omni_sampler *sampler;
     omni_decoder *decoder; /* NULL without a tokenizer, and after it has failed */
 
+    /* Results of the prompt, each NULL unless it was asked for. */
+    float *scores; /* [prompt_count, score_width] log probabilities, of `scored_tokens` */
+    int32_t *scored_tokens;
+    size_t score_width;
+    float *embedding;
+    size_t embedding_size;
+    bool mean;
+    size_t taken; /* the leading tokens whose rows have gone into them */
+    bool not_finite;
+
     omni_session *session; /* NULL while it waits for pages */
+    bool started;          /* it has had a session */
     size_t fed;            /* tokens in the session; at `count`, the logits are ready */
     size_t reused;         /* tokens of the prompt that it did not have to compute */
-    bool progressed;       /* it owes OMNI_EVENT_PROMPT */
-    int32_t stop;          /* once set, it owes OMNI_EVENT_END and nothing else */
+    size_t junction;       /* where it parts from a prefix that a window had left behind, or 0 */
+    const float *logits;
+    bool progressed; /* it owes OMNI_EVENT_PROMPT */
+    int32_t stop;    /* once set, it owes OMNI_EVENT_END and nothing else */
 } om_request;
 
 typedef TAILQ_HEAD(om_requests, om_request) om_requests;
@@ -38,11 +53,24 @@ struct omni_event {
     size_t length;
 };
 
-/* Checks and copies the prompt and the options. The sequence never grows past `max_count`. */
-omni_status om_request_create(const omni_model *model, const int32_t *tokens, size_t count,
-                              size_t max_count, const omni_options *options, om_request **request,
-                              omni_error **error);
+/* ---- submit.c ---- */
+
+/* Checks and copies the prompt and the options, and adds each sequence to the empty `requests`. None
+ * grows past `max_count`. */
+omni_status om_requests_create(const omni_model *model, const int32_t *tokens, size_t count,
+                               size_t max_count, const omni_options *options, om_requests *requests,
+                               omni_error **error);
+void om_requests_free(om_requests *requests);
 void om_request_free(om_request *request);
+
+/* ---- request.c ---- */
+
+/* Whether all that it lacks is the row of the token that it generated last. */
+bool om_request_is_generating(const om_request *request);
+/* How many of its leading tokens need only K and V, and no output row. */
+size_t om_request_reusable(const om_request *request);
+/* Takes the output row of the token in `slot`: hidden states for an embedding, and else logits. */
+void om_request_take(om_request *request, om_row *row, size_t slot, const float *values);
 
 /* False when the request can go no further without a step. */
 bool om_request_has_event(const om_request *request);

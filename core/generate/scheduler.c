@@ -3,169 +3,252 @@
 #include "api/options.h"
 #include "model/model.h"
 
+#include <string.h>
+
 omni_status om_scheduler_init(om_scheduler *scheduler, omni_model *model, const omni_options *options,
                               omni_error **error)
 {
     OM_TRY(om_cache_limits_for(&model->description, options, &scheduler->limits, error));
     OM_TRY(omni_cache_create(model, options, &scheduler->cache, error));
+    scheduler->longest = om_cache_longest(scheduler->cache);
     scheduler->shortcuts = om_option_int(options, OM_OPT_SHORTCUTS);
-    scheduler->feeds = om_alloc(scheduler->limits.chunk, sizeof(om_feed));
-    scheduler->batch = om_alloc(scheduler->limits.chunk, sizeof(om_request *));
-    return scheduler->feeds && scheduler->batch ? OMNI_OK : om_no_memory(error);
+    scheduler->windowed = model->description.window;
+    scheduler->prefixes.cache = scheduler->cache;
+    scheduler->prefixes.limit = om_option_int(options, OM_OPT_REUSE_BYTES);
+    return om_batch_init(&scheduler->batch, model, scheduler->cache, scheduler->limits.chunk, error);
 }
 
 void om_scheduler_free(om_scheduler *scheduler)
 {
-    omni_session_release(scheduler->finished);
+    om_prefixes_free(&scheduler->prefixes);
+    om_batch_free(&scheduler->batch);
     omni_cache_release(scheduler->cache);
-    om_free(scheduler->feeds);
-    om_free(scheduler->batch);
 }
 
-/* ---- The finished session ---- */
+/* ---- Giving up pages ---- */
 
-static void keep_finished(om_scheduler *scheduler, omni_session *session)
+static void close_session(om_scheduler *scheduler, om_request *request)
 {
-    omni_session_release(scheduler->finished);
-    scheduler->finished = session;
+    if (!request->session)
+        return;
+    if (scheduler->shortcuts && request->stop != OMNI_STOP_ERROR)
+        om_prefixes_keep(&scheduler->prefixes, request->session);
+    else
+        om_session_discard(request->session);
+    request->session = NULL;
+    scheduler->running--;
 }
 
 void om_scheduler_retire(om_scheduler *scheduler, om_request *request)
 {
-    if (scheduler->shortcuts && request->fed && request->stop != OMNI_STOP_ERROR)
-        keep_finished(scheduler, request->session);
-    else
-        omni_session_release(request->session);
-    request->session = NULL;
+    close_session(scheduler, request);
+    scheduler->crowded = false;
+    scheduler->totals.ended++;
 }
 
-/* Cuts it down to the pages that no request has claimed. */
-static void trim_finished(om_scheduler *scheduler)
+/* The youngest running request behind `older` goes back to waiting. False if there is none. */
+static bool preempt(om_scheduler *scheduler, om_requests *requests, const om_request *older)
 {
-    if (!scheduler->finished)
-        return;
-    size_t count, room = scheduler->pages_left * OMNI_PAGE_TOKENS;
-    omni_session_tokens(scheduler->finished, &count);
-    if (count > room && (!room || omni_session_rewind(scheduler->finished, room, NULL)))
-        keep_finished(scheduler, NULL);
-}
-
-/* It stops short of the request's last token, whose logits have to be computed. */
-static size_t common_prefix(const om_scheduler *scheduler, const om_request *request)
-{
-    if (!scheduler->finished)
-        return 0;
-    size_t count, common = 0;
-    const int32_t *tokens = omni_session_tokens(scheduler->finished, &count);
-    while (common < count && common + 1 < request->count && tokens[common] == request->tokens[common])
-        common++;
-    return common;
-}
-
-static omni_status open_session(om_scheduler *scheduler, om_request *request, omni_error **error)
-{
-    size_t common = common_prefix(scheduler, request);
-    if (!common)
-        return omni_session_create(scheduler->cache, NULL, &request->session, error);
-    OM_TRY(omni_session_fork(scheduler->finished, &request->session, error));
-    OM_TRY(omni_session_rewind(request->session, common, error));
-    request->fed = common;
-    if (request->count == request->prompt_count)
-        request->reused = common;
-    return OMNI_OK;
-}
-
-/* ---- Planning a step ---- */
-
-/* Claims pages for all of a request's tokens, if that leaves `margin`. Shared pages count once for
- * each holder, so a step within the claims always fits. */
-static bool claim_pages(om_scheduler *scheduler, const om_request *request, size_t margin)
-{
-    size_t pages = (request->count + OMNI_PAGE_TOKENS - 1) / OMNI_PAGE_TOKENS;
-    if (pages + margin > scheduler->pages_left)
+    om_request *at = TAILQ_LAST(requests, om_requests);
+    while (at != older && !at->session)
+        at = TAILQ_PREV(at, om_requests, link);
+    if (at == older)
         return false;
-    scheduler->pages_left -= pages;
+    close_session(scheduler, at);
+    at->fed = 0;
+    scheduler->totals.preempted++;
     return true;
 }
 
-static bool is_decoding(const om_request *request)
+static omni_status reserve(om_scheduler *scheduler, om_requests *requests, om_request *request,
+                           size_t rows, bool *reserved, omni_error **error)
 {
-    return request->fed >= request->prompt_count && request->fed + 1 == request->count;
+    while (!(*reserved = om_session_has_room(request->session, rows)))
+        if (!om_prefixes_shrink(&scheduler->prefixes) && !preempt(scheduler, requests, request))
+            return OMNI_OK;
+    return om_session_reserve(request->session, rows, error);
 }
 
-/* A request that is computed again ends its prompt where it did the first time. */
-static void add_feed(om_scheduler *scheduler, om_request *request)
-{
-    size_t end = request->fed < request->prompt_count ? request->prompt_count : request->count;
-    size_t count = OM_MIN(end - request->fed, scheduler->rows_left);
-    if (!count)
-        return;
-    scheduler->rows_left -= count;
-    scheduler->batch[scheduler->batch_count] = request;
-    scheduler->feeds[scheduler->batch_count++] = (om_feed){
-        .session = request->session,
-        .tokens = request->tokens + request->fed,
-        .count = count,
-        .length = request->fed + count < end ? end : 0,
-    };
-}
+/* ---- Starting ---- */
 
-/* Running requests claim pages by age. The first that finds too few gives its own up, as do all
- * behind it; they keep their tokens and start again later. */
-static void plan_decoding(om_scheduler *scheduler, om_requests *requests)
+typedef struct {
+    om_sequence wanted;
+    omni_session *source;
+    size_t length; /* that `source` can give */
+    size_t common; /* the longest match, even if a window has left it behind */
+} prefix;
+
+static void consider(prefix *best, omni_session *session)
 {
-    bool fits = true;
-    for (om_request *at = TAILQ_FIRST(requests); at && at->session; at = TAILQ_NEXT(at, link)) {
-        fits = fits && claim_pages(scheduler, at, 0);
-        if (!fits) {
-            omni_session_release(at->session);
-            at->session = NULL;
-            at->fed = 0;
-        } else if (is_decoding(at)) {
-            add_feed(scheduler, at);
-        }
+    size_t common = om_session_match(session, &best->wanted, best->length);
+    best->common = OM_MAX(best->common, common);
+    if (common > best->length && om_session_resumes(session, common)) {
+        best->source = session;
+        best->length = common;
     }
 }
 
-/* A request starts only if each older one could still take a page, or it would soon be put out. */
-static omni_status plan_prompts(om_scheduler *scheduler, om_requests *requests, omni_error **error)
+/* Without shortcuts, only the sequences of one request share. */
+static prefix find_prefix(const om_scheduler *scheduler, const om_requests *requests,
+                          const om_request *request)
 {
-    size_t older = 0;
-    for (om_request *at = TAILQ_FIRST(requests); at && scheduler->rows_left;
-         at = TAILQ_NEXT(at, link), older++) {
-        if (at->session && is_decoding(at))
-            continue;
-        if (!at->session && !claim_pages(scheduler, at, older))
-            break;
-        omni_status status = at->session ? OMNI_OK : open_session(scheduler, at, error);
+    prefix best = {.wanted = {request->adapter, request->tokens, om_request_reusable(request),
+                              request->prompt_count}};
+    size_t left = scheduler->running;
+    for (const om_request *at = TAILQ_FIRST(requests); at && left; at = TAILQ_NEXT(at, link)) {
+        left -= at->session != NULL;
+        if (at->session && (scheduler->shortcuts || at->id == request->id))
+            consider(&best, at->session);
+    }
+    for (size_t i = scheduler->prefixes.count; i--;)
+        consider(&best, scheduler->prefixes.sessions[i]);
+    return best;
+}
+
+/* Whether this step computes another page of the same tokens, which makes it worth waiting for. */
+static bool is_coming(const om_scheduler *scheduler, const prefix *best)
+{
+    const om_batch *batch = &scheduler->batch;
+    size_t end = best->common + OMNI_PAGE_TOKENS;
+    for (size_t i = 0; scheduler->shortcuts && end <= best->wanted.count && i < batch->count; i++) {
+        const om_request *other = batch->requests[i];
+        if (other->adapter == best->wanted.adapter && other->fed < end &&
+            end <= other->fed + batch->feeds[i].count &&
+            memcmp(other->tokens, best->wanted.tokens, end * sizeof *other->tokens) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* A request starts only if each running one could still take a page, or it would soon be put out. */
+static omni_status start(om_scheduler *scheduler, om_requests *requests, om_request *request,
+                         omni_error **error)
+{
+    prefix best = find_prefix(scheduler, requests, request);
+    if (is_coming(scheduler, &best))
+        return OMNI_OK;
+    omni_session *session;
+    OM_TRY(best.source ? om_session_branch(best.source, best.length, &session, error)
+                       : om_session_create(scheduler->cache, request->adapter, &session, error));
+    if (scheduler->running && !om_session_can_reach(session, request->count, scheduler->running)) {
+        om_session_discard(session);
+        scheduler->crowded = true;
+        return OMNI_OK;
+    }
+    om_prefixes_touch(&scheduler->prefixes, best.source);
+    scheduler->running++;
+    request->session = session;
+    request->fed = best.length;
+    request->junction = best.common >= best.length + OMNI_PAGE_TOKENS ? best.common : 0;
+    if (!request->started) {
+        request->started = true;
+        request->reused = best.length;
+        scheduler->totals.prompt_tokens += request->prompt_count;
+        scheduler->totals.reused_tokens += best.length;
+    }
+    return OMNI_OK;
+}
+
+/* Whether the request waits for the one before it to compute their prompt. */
+static bool follows(const om_request *request)
+{
+    const om_request *before = TAILQ_PREV(request, om_requests, link);
+    return !request->started && before && before->id == request->id;
+}
+
+static omni_status start_followers(om_scheduler *scheduler, om_request *first, omni_error **error)
+{
+    for (om_request *at = TAILQ_NEXT(first, link); at && follows(at); at = TAILQ_NEXT(at, link)) {
+        at->started = true;
+        omni_status status = om_session_branch(first->session, first->fed, &at->session, error);
         if (status) {
             at->stop = OMNI_STOP_ERROR;
             return status;
         }
-        add_feed(scheduler, at);
+        scheduler->running++;
+        at->fed = first->fed;
+        at->reused = first->reused;
+        at->logits = first->logits;
+        at->progressed = true;
     }
     return OMNI_OK;
 }
 
-omni_status om_scheduler_step(om_scheduler *scheduler, om_requests *requests, omni_error **error)
-{
-    scheduler->batch_count = 0;
-    scheduler->rows_left = scheduler->limits.chunk;
-    scheduler->pages_left = scheduler->limits.capacity / OMNI_PAGE_TOKENS;
-    plan_decoding(scheduler, requests);
-    OM_TRY(plan_prompts(scheduler, requests, error));
-    trim_finished(scheduler);
+/* ---- A step ---- */
 
-    omni_status status =
-        om_cache_feed(scheduler->cache, scheduler->feeds, scheduler->batch_count, NULL, error);
-    for (size_t i = 0; i < scheduler->batch_count; i++) {
-        om_request *request = scheduler->batch[i];
+/* The rows that the request would take next, of `room`. */
+static size_t next_rows(const om_scheduler *scheduler, const om_request *request, size_t room)
+{
+    size_t end = request->fed < request->prompt_count ? request->prompt_count : request->count;
+    if (request->fed < request->junction)
+        end = OM_MIN(end, request->junction);
+    return om_batch_room(&scheduler->batch, request, OM_MIN(end - request->fed, room));
+}
+
+static omni_status plan_request(om_scheduler *scheduler, om_requests *requests, om_request *request,
+                                size_t room, omni_error **error)
+{
+    if (!request->session && !follows(request) && !(scheduler->crowded && scheduler->running))
+        OM_TRY(start(scheduler, requests, request, error));
+    size_t rows = request->session ? next_rows(scheduler, request, room) : 0;
+    bool reserved = false;
+    if (rows)
+        OM_TRY(reserve(scheduler, requests, request, rows, &reserved, error));
+    if (reserved)
+        om_batch_add(&scheduler->batch, request, rows);
+    return OMNI_OK;
+}
+
+/* Prompts get the rows that are left when each request that is generating has its own. */
+static omni_status plan(om_scheduler *scheduler, om_requests *requests, omni_error **error)
+{
+    om_batch *batch = &scheduler->batch;
+    size_t generating = 0, chunk = scheduler->limits.chunk;
+    for (om_request *at = TAILQ_FIRST(requests); at; at = TAILQ_NEXT(at, link))
+        generating += om_request_is_generating(at);
+    om_batch_clear(batch);
+    for (om_request *at = TAILQ_FIRST(requests); at && batch->rows < chunk;
+         at = TAILQ_NEXT(at, link)) {
+        size_t room = chunk - batch->rows;
+        if (om_request_is_generating(at))
+            generating--;
+        else
+            room -= OM_MIN(generating, room - !batch->count);
+        omni_status status = room ? plan_request(scheduler, requests, at, room, error) : OMNI_OK;
         if (status) {
-            request->stop = OMNI_STOP_ERROR;
-        } else {
-            request->progressed = !is_decoding(request);
-            request->fed += scheduler->feeds[i].count;
+            at->stop = OMNI_STOP_ERROR;
+            return status;
         }
     }
-    return status;
+    return OMNI_OK;
+}
+
+/* A window frees pages as it moves on. So a copy stays where later prompts are likely to branch off:
+ * at the end of this prompt, and where it parted from an earlier one. Without memory none is made. */
+static void keep_junction(om_scheduler *scheduler, const om_request *request)
+{
+    omni_session *copy;
+    if (scheduler->windowed && scheduler->shortcuts &&
+        (request->fed == request->junction || request->fed == request->prompt_count) &&
+        !om_session_branch(request->session, request->fed, &copy, NULL))
+        om_prefixes_keep(&scheduler->prefixes, copy);
+}
+
+omni_status om_scheduler_step(om_scheduler *scheduler, om_requests *requests, omni_error **error)
+{
+    om_batch *batch = &scheduler->batch;
+    OM_TRY(plan(scheduler, requests, error));
+    OM_TRY(om_batch_run(batch, error));
+    scheduler->totals.steps++;
+    scheduler->totals.computed_tokens += batch->rows;
+    for (size_t i = 0; i < batch->count; i++) {
+        om_request *request = batch->requests[i];
+        if (!request->progressed || request->stop)
+            continue;
+        scheduler->crowded = false;
+        keep_junction(scheduler, request);
+        if (request->fed == request->count && request->count == request->prompt_count)
+            OM_TRY(start_followers(scheduler, request, error));
+    }
+    return OMNI_OK;
 }

@@ -1,21 +1,26 @@
-/* Decides which requests hold pages, and what goes into each step. Older requests come first, so
- * those with a session are always the front of the queue and the oldest always advances. */
+/* Decides which requests hold pages, and what goes into each step. Older requests come first, and a
+ * request takes pages only from younger ones, so the oldest always advances. */
 #ifndef OM_GENERATE_SCHEDULER_H
 #define OM_GENERATE_SCHEDULER_H
 
-#include "cache/cache.h"
-#include "generate/request.h"
+#include "generate/batch.h"
+#include "generate/prefixes.h"
+
+/* Sequences and tokens since the start. */
+typedef struct om_totals {
+    uint64_t steps, ended, preempted, prompt_tokens, reused_tokens, computed_tokens, generated_tokens;
+} om_totals;
 
 typedef struct om_scheduler {
     omni_cache *cache;
     om_cache_limits limits;
-    bool shortcuts;
-    omni_session *finished; /* the last one, kept for its prefix; or NULL */
-
-    /* The step being planned: feeds[i] is for batch[i]. */
-    om_feed *feeds;
-    om_request **batch;
-    size_t batch_count, rows_left, pages_left;
+    size_t longest; /* the most tokens of one sequence that the cache has room for */
+    bool shortcuts, windowed;
+    om_prefixes prefixes;
+    om_batch batch;
+    size_t running; /* requests with a session */
+    bool crowded;   /* a request could not start, and nothing has made room since */
+    om_totals totals;
 } om_scheduler;
 
 /* `scheduler` starts zeroed, and needs om_scheduler_free even after a failure. */
@@ -23,8 +28,8 @@ omni_status om_scheduler_init(om_scheduler *scheduler, omni_model *model, const 
                               omni_error **error);
 void om_scheduler_free(om_scheduler *scheduler);
 
-/* Runs one step for `requests`, of which there is at least one and none owes an event. Afterwards
- * one does, and those that a failure hit have OMNI_STOP_ERROR. */
+/* Runs one step for `requests`, of which there is at least one and none owes an event. Those that a
+ * failure hit have OMNI_STOP_ERROR. */
 omni_status om_scheduler_step(om_scheduler *scheduler, om_requests *requests, omni_error **error);
 /* Takes the session of a request that has ended. */
 void om_scheduler_retire(om_scheduler *scheduler, om_request *request);

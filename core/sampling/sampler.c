@@ -136,16 +136,24 @@ static int32_t draw(const omni_sampler *sampler, om_row *row, size_t position)
     }
 }
 
-static void report(omni_sampler *sampler, om_row *row, const float *logits, int32_t token)
+size_t om_logprobs(om_row *row, const float *logits, size_t vocab_size, int32_t token, size_t count,
+                   int32_t *tokens, float *logprobs)
 {
-    om_row_open(row, logits, row->size);
+    om_row_open(row, logits, vocab_size);
     om_row_scan(row);
+    if (!isfinite(row->best))
+        return 0;
     double log_total = log(om_row_weigh(row, -INFINITY, 1));
-    int32_t *tokens = sampler->report_tokens;
     tokens[0] = token;
-    sampler->report_count = 1 + om_row_top(row, sampler->report_capacity - 1, tokens + 1);
-    for (size_t i = 0; i < sampler->report_count; i++)
-        sampler->report_logprobs[i] = (float)((double)logits[tokens[i]] - row->best - log_total);
+    count = 1 + om_row_top(row, count - 1, tokens + 1);
+    for (size_t i = 0; i < count; i++)
+        logprobs[i] = (float)((double)logits[tokens[i]] - row->best - log_total);
+    return count;
+}
+
+uint32_t om_sampler_advance(omni_sampler *sampler, uint32_t sequences)
+{
+    return sampler->sequence += sequences;
 }
 
 omni_status om_sample(omni_sampler *sampler, om_row *row, const float *logits, size_t vocab_size,
@@ -170,7 +178,7 @@ omni_status om_sample(omni_sampler *sampler, om_row *row, const float *logits, s
     else
         om_row_top(row, 1, token);
     if (sampler->report_capacity)
-        report(sampler, row, logits, *token);
+        sampler->report_count = om_logprobs(row, logits, vocab_size, *token, sampler->report_capacity, sampler->report_tokens, sampler->report_logprobs);
     return OMNI_OK;
 }
 

@@ -8,6 +8,14 @@
 omni_status om_check_ids(const char *what, const int32_t *ids, size_t count, size_t vocab_size,
                          omni_error **error);
 
+/* Makes it the sampler of a later "sequence", and returns which. */
+uint32_t om_sampler_advance(omni_sampler *sampler, uint32_t sequences);
+
+/* Lists `token` and then the most likely, up to `count` in all, with their log probabilities. Returns
+ * how many, or 0 if the logits hold NaN or infinity. */
+size_t om_logprobs(om_row *row, const float *logits, size_t vocab_size, int32_t token, size_t count,
+                   int32_t *tokens, float *logprobs);
+
 /* As omni_sampler_sample, for checked arguments and in the caller's working memory. */
 omni_status om_sample(omni_sampler *sampler, om_row *row, const float *logits, size_t vocab_size,
                       const int32_t *tokens, size_t count, size_t prompt_count, int32_t *token,

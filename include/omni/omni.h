@@ -270,7 +270,7 @@ void omni_sampler_release(omni_sampler *sampler);
 enum {
     OMNI_EVENT_PROMPT = 1, /* a part of the prompt was computed */
     OMNI_EVENT_TOKEN = 2,  /* a token was generated */
-    OMNI_EVENT_END = 3     /* the last event of a request */
+    OMNI_EVENT_END = 3     /* the last event of a sequence */
 };
 enum {
     OMNI_STOP_NONE = 0,
@@ -289,15 +289,16 @@ enum {
     OMNI_FIELD_PROMPT_TOKENS = 5,   /* the prompt's length */
     OMNI_FIELD_PROMPT_DONE = 6,     /* how much of it is in the cache */
     OMNI_FIELD_PROMPT_REUSED = 7,   /* how much of it was there already */
-    OMNI_FIELD_GENERATED_TOKENS = 8 /* tokens generated so far */
+    OMNI_FIELD_GENERATED_TOKENS = 8, /* tokens generated so far */
+    OMNI_FIELD_SEQUENCE = 9 /* the option "sequence", counting up over a request's sequences */
 };
 
 /* A generator with a KV cache of its own. Option scope "cache". Errors: BACKEND. */
 omni_status omni_generator_create(omni_model *model, const omni_options *options,
                                   omni_generator **generator, omni_error **error);
-/* Queues a request to continue `tokens`. Option scopes "request", "sampler" and "text". `request`
- * receives its id and may be NULL. Errors: CONTEXT_FULL and CACHE_FULL if the prompt can never fit.
- */
+/* Queues a request to continue `tokens`. Option scopes "request", "sampler" and "text", and the
+ * adapter. `request` receives its id and may be NULL. Each of its "sequences" has events of its own.
+ * Errors: CONTEXT_FULL and CACHE_FULL if the prompt can never fit. */
 omni_status omni_generator_submit(omni_generator *generator, const int32_t *tokens, size_t count,
                                   const omni_options *options, int64_t *request, omni_error **error);
 /* The same for text: one user message through the chat template, or plain text to continue when the
@@ -312,6 +313,9 @@ void omni_generator_cancel(omni_generator *generator, int64_t request);
  * the others go on. Errors: BUSY, BACKEND, NUMERIC. */
 omni_status omni_generator_next(omni_generator *generator, const omni_event **event,
                                 omni_error **error);
+/* Its load and its totals as of the last pull, as a JSON object of integers. Safe from any thread, and
+ * never waits for a step. */
+omni_status omni_generator_describe(omni_generator *generator, omni_buffer **json, omni_error **error);
 void omni_generator_release(omni_generator *generator);
 
 /* An OMNI_FIELD_* of the event, or -1 for an unknown field. */
@@ -320,6 +324,12 @@ int64_t omni_event_get(const omni_event *event, int32_t field);
 const char *omni_event_text(const omni_event *event, size_t *length);
 /* As omni_sampler_logprobs, for OMNI_EVENT_TOKEN. */
 size_t omni_event_logprobs(const omni_event *event, const int32_t **tokens, const float **logprobs);
+/* The same for token `index` of the prompt, with the option "prompt_logprobs". Any event of a request's
+ * first sequence has them for the computed part, except for token 0. Without them it returns 0. */
+size_t omni_event_prompt_logprobs(const omni_event *event, size_t index, const int32_t **tokens,
+                                  const float **logprobs);
+/* The pooled hidden states at OMNI_EVENT_END, with the option "embed"; else NULL. `size` may be NULL. */
+const float *omni_event_embedding(const omni_event *event, size_t *size);
 
 #ifdef __cplusplus
 }

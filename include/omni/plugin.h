@@ -231,6 +231,7 @@ typedef struct omni_device_info {
     uint32_t max_top_count;
     uint32_t is_gpu; /* real hardware, which `auto` may choose */
     uint64_t memory; /* bytes that are free for weights and KV, or 0 if it uses the host's */
+    uint32_t marks_matter; /* 1 if a row's arithmetic depends on omni_step.generated */
 } omni_device_info;
 
 /* Objects are the backend's own. Devices and written weights are shared between threads. A pool and

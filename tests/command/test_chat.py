@@ -29,6 +29,15 @@ class Piped(Case):
         self.omni("chat", model, text=b"hi\n", status=1, says="'omni run'")
 
 
+class Sequences(Case):
+    def test_each_is_the_run_with_that_sequence(self):
+        words = ["run", self.chain_model(), "-p", "hi", "--seed", 1, "--top-k", 0, "-n", 6]
+        words += ["--logit-bias", ",".join(f"{byte}:9" for byte in b"uvwxyz")]
+        alone = [self.omni(*words, "--sequence", i) + b"\n" for i in (2, 3, 4)]
+        self.assertEqual(len(set(alone)), 3)
+        self.assertEqual(self.omni(*words, "--sequence", 2, "--sequences", 3), b"---\n".join(alone))
+
+
 class Terminal(Case):
     def open(self, *words):
         self.terminal, theirs = os.openpty()

@@ -1,21 +1,82 @@
 #include "harness.h"
 
+#include "base/json.h"
+
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-omni_generator *open_generator(const char *path, const char *options)
+omni_model *open_model(const char *path, const char *options)
 {
     omni_options *all = test_options(test_format("backend=reference %s", options));
     omni_runtime *runtime;
     omni_model *model;
-    omni_generator *generator;
     OK(omni_runtime_create(all, &runtime, &test_error));
     OK(omni_model_load(runtime, path, all, &model, &test_error));
-    OK(omni_generator_create(model, all, &generator, &test_error));
     omni_runtime_release(runtime);
+    return model;
+}
+
+omni_generator *make_generator(omni_model *model, const char *options)
+{
+    omni_generator *generator;
+    OK(omni_generator_create(model, test_options(options), &generator, &test_error));
+    return generator;
+}
+
+omni_generator *open_generator(const char *path, const char *options)
+{
+    omni_model *model = open_model(path, options);
+    omni_generator *generator = make_generator(model, options);
     omni_model_release(model);
     return generator;
+}
+
+int64_t statistic(omni_generator *generator, const char *key)
+{
+    omni_buffer *text;
+    json_object *json;
+    OK(omni_generator_describe(generator, &text, &test_error));
+    OK(om_json_parse(omni_buffer_data(text), omni_buffer_length(text), &json, &test_error));
+    ck_assert_ptr_nonnull(om_json_get(json, key));
+    int64_t value = json_object_get_int64(om_json_get(json, key));
+    json_object_put(json);
+    omni_buffer_release(text);
+    return value;
+}
+
+answer by_hand(omni_model *model, const int32_t *prompt, size_t count, const omni_options *options,
+               size_t answer_count)
+{
+    omni_cache *cache;
+    omni_session *session;
+    omni_sampler *sampler;
+    OK(omni_cache_create(model, test_options("context=4096"), &cache, &test_error));
+    OK(omni_session_create(cache, options, &session, &test_error));
+    OK(omni_sampler_create(model, options, &sampler, &test_error));
+    OK(omni_session_append(session, prompt, count, NULL, &test_error));
+    answer got = {.stop = OMNI_STOP_LENGTH};
+    continue_by_hand(session, sampler, omni_model_vocab_size(model), count, answer_count, &got);
+    omni_sampler_release(sampler);
+    omni_session_release(session);
+    omni_cache_release(cache);
+    return got;
+}
+
+void continue_by_hand(omni_session *session, omni_sampler *sampler, size_t vocab_size,
+                      size_t prompt_count, size_t answer_count, answer *to)
+{
+    for (; to->count < answer_count; to->count++) {
+        const float *logits, *logprobs;
+        size_t count;
+        OK(omni_session_logits(session, &logits, &test_error));
+        const int32_t *tokens = omni_session_tokens(session, &count);
+        OK(omni_sampler_sample(sampler, logits, vocab_size, tokens, count, prompt_count,
+                               &to->tokens[to->count], &test_error));
+        if (omni_sampler_logprobs(sampler, NULL, &logprobs))
+            to->logprobs[to->count] = logprobs[0];
+        OK(omni_session_append(session, &to->tokens[to->count], 1, NULL, &test_error));
+    }
 }
 
 int64_t submit(omni_generator *generator, const int32_t *tokens, size_t count, const char *options)
@@ -91,7 +152,7 @@ void check_same(const answer *got, const answer *wanted)
 void random_tokens(uint64_t *state, int32_t *tokens, size_t count)
 {
     for (size_t i = 0; i < count; i++)
-        tokens[i] = (int32_t)(test_random(state) % VOCABULARY);
+        tokens[i] = (int32_t)(test_random(state) % LEAST_VOCABULARY);
 }
 
 const char *dense_folder(void)

@@ -4,7 +4,8 @@
 
 #include "support/support.h"
 
-enum { VOCABULARY = 131, MOST_TOKENS = 160 }; /* of the omni fixtures; of an answer */
+/* Of the omni fixtures; of any fixture; of an answer. */
+enum { VOCABULARY = 131, LEAST_VOCABULARY = 41, MOST_TOKENS = 160 };
 
 typedef struct {
     int32_t tokens[MOST_TOKENS];
@@ -14,7 +15,10 @@ typedef struct {
     int64_t stop, prompt_tokens, prompt_events, reused;
 } answer;
 
-/* On `reference` unless the options name a backend. Only the generator holds the model. */
+/* On `reference` unless the options name a backend. */
+omni_model *open_model(const char *path, const char *options);
+omni_generator *make_generator(omni_model *model, const char *options);
+/* Only the generator holds the model. */
 omni_generator *open_generator(const char *path, const char *options);
 int64_t submit(omni_generator *generator, const int32_t *tokens, size_t count, const char *options);
 const omni_event *pull(omni_generator *generator);
@@ -23,6 +27,14 @@ void record(answer *to, const omni_event *event);
 answer finish(omni_generator *generator);
 answer run(omni_generator *generator, const int32_t *tokens, size_t count, const char *options);
 void check_same(const answer *got, const answer *wanted);
+/* A member of omni_generator_describe. */
+int64_t statistic(omni_generator *generator, const char *key);
+
+/* The answer of a plain session and sampler, with no generator. */
+answer by_hand(omni_model *model, const int32_t *prompt, size_t count, const omni_options *options,
+               size_t answer_count);
+void continue_by_hand(omni_session *session, omni_sampler *sampler, size_t vocab_size,
+                      size_t prompt_count, size_t answer_count, answer *to);
 
 void random_tokens(uint64_t *state, int32_t *tokens, size_t count);
 /* A folder with omni-dense's config and weights, to which a test adds files. */

@@ -1,6 +1,7 @@
 suites += {
   'sampler': {'sources': files('sampler.c')},
   'requests': {'sources': files('harness.c', 'requests.c')},
+  'reuse': {'sources': files('harness.c', 'reuse.c')},
   'scheduling': {'sources': files('harness.c', 'scheduling.c')},
 }
 

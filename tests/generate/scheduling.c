@@ -28,22 +28,27 @@ static omni_status start(omni_generator *generator, const job *work, int64_t *id
 }
 
 /* Prompts of mixed length, half of which begin as the one before, and their answers when alone. */
-static void make_jobs(const char *backend, size_t count, uint64_t state)
+static void make_jobs_for(omni_model *model, size_t count, uint64_t state)
 {
-    omni_generator *generator = open_dense(test_format("backend=%s shortcuts=0", backend));
     for (size_t i = 0; i < count; i++) {
         job *work = &jobs[i];
         work->count = 1 + test_random(&state) % LONGEST_PROMPT;
         random_tokens(&state, work->prompt, LONGEST_PROMPT);
         if (i % 2)
             memcpy(work->prompt, work[-1].prompt, 40 * sizeof *work->prompt);
-        work->options = test_options(
-            test_format("seed=%zu max_tokens=%u temperature=2 repetition_penalty=1.2 logprobs=0", i,
-                        1 + test_random(&state) % 80));
-        ck_assert(!start(generator, work, NULL));
-        work->alone = finish(generator);
+        unsigned length = 1 + test_random(&state) % 80;
+        work->options = test_options(test_format(
+            "seed=%zu max_tokens=%u ignore_eos=1 temperature=2 repetition_penalty=1.2 logprobs=0", i,
+            length));
+        work->alone = by_hand(model, work->prompt, work->count, work->options, length);
     }
-    omni_generator_release(generator);
+}
+
+static void make_jobs(size_t count, uint64_t state)
+{
+    omni_model *model = open_model(test_fixture("omni-dense"), "");
+    make_jobs_for(model, count, state);
+    omni_model_release(model);
 }
 
 static answer *file_event(const omni_event *event)
@@ -56,19 +61,29 @@ static answer *file_event(const omni_event *event)
 
 START_TEST(crowded_requests_give_what_they_give_alone)
 {
-    static const char *const caches[] = {"cache_tokens=256 chunk=16", "cache_tokens=160 chunk=2",
-                                         "cache_tokens=224 shortcuts=0"};
-    uint64_t state = 100 + _i % 3;
-    const char *backend = _i < 3 ? "reference" : "cpu";
-    make_jobs(backend, JOBS, _i % 3);
-    omni_generator *generator = open_dense(test_format("backend=%s %s", backend, caches[_i % 3]));
-    size_t started = 0, recomputed = 0, cancelled = 0;
+    static const struct {
+        const char *fixture, *options;
+    } crowds[] = {
+        {"omni-dense", "backend=reference cache_tokens=256 chunk=16"},
+        {"omni-dense", "cache_tokens=160 chunk=2"},
+        {"omni-dense", "cache_tokens=224 shortcuts=0"},
+        {"ndl-ntk", "context=160 cache_tokens=256 chunk=3"},
+        {"tiny-rope-longrope", "cache_tokens=192 chunk=24"},
+        {"tiny-gemma3", "cache_tokens=256 chunk=16"},
+        {"tiny-mistral", "cache_tokens=160 chunk=40 reuse_bytes=0"},
+    };
+    uint64_t state = 100 + _i;
+    omni_model *model =
+        open_model(test_fixture(crowds[_i].fixture), test_format("backend=cpu %s", crowds[_i].options));
+    make_jobs_for(model, JOBS, _i);
+    omni_generator *generator = make_generator(model, crowds[_i].options);
+    omni_model_release(model);
+    size_t started = 0, cancelled = 0;
     bool asked[JOBS + 1] = {0};
     for (const omni_event *event; (event = pull(generator)) || started < JOBS;) {
         int64_t id = omni_event_get(event, OMNI_FIELD_REQUEST);
         if (event) {
             const answer *got = file_event(event);
-            recomputed += got->count && omni_event_get(event, OMNI_FIELD_KIND) == OMNI_EVENT_PROMPT;
             cancelled += got->stop == OMNI_STOP_CANCELLED;
             ck_assert(asked[id] ? got->stop : got->stop != OMNI_STOP_CANCELLED);
         }
@@ -82,7 +97,9 @@ START_TEST(crowded_requests_give_what_they_give_alone)
     }
     for (size_t i = 0; i < JOBS; i++)
         check_same(&answers[i + 1], &jobs[i].alone);
-    ck_assert(recomputed && cancelled && cancelled < JOBS / 2);
+    ck_assert(statistic(generator, "preempted") && cancelled && cancelled < JOBS / 2);
+    ck_assert_int_eq(statistic(generator, "ended"), JOBS);
+    ck_assert_int_eq(statistic(generator, "pages_in_use"), 0);
     omni_generator_release(generator);
 }
 END_TEST
@@ -91,7 +108,7 @@ START_TEST(a_long_prompt_does_not_hold_up_a_running_request)
 {
     static const int32_t zeros[70];
     omni_generator *generator = open_dense("chunk=8");
-    int64_t running = submit(generator, zeros, 1, "ignore_eos=1");
+    int64_t running = submit(generator, (int32_t[]){1}, 1, "ignore_eos=1");
     while (omni_event_get(pull(generator), OMNI_FIELD_KIND) != OMNI_EVENT_TOKEN)
         ;
     submit(generator, zeros, 70, "");
@@ -103,34 +120,6 @@ START_TEST(a_long_prompt_does_not_hold_up_a_running_request)
     }
     submit(generator, zeros, 1, "");
     omni_generator_release(generator); /* with requests in every state */
-}
-END_TEST
-
-START_TEST(a_reused_prefix_equals_a_cold_run)
-{
-    static const char options[] = "seed=4 temperature=2 ignore_eos=1 max_tokens=10 logprobs=0";
-    omni_generator *warm = open_dense("cache_tokens=128"), *cold = open_dense("shortcuts=0");
-    int32_t tokens[118];
-    uint64_t state = 9;
-    random_tokens(&state, tokens, OM_COUNT(tokens));
-    /* A chat turn, the same again, an edit, a prompt that needs every page, and a new start. */
-    static const struct {
-        size_t count;
-        int edit, reused;
-    } turns[] = {{40, -1, 0}, {70, -1, 49}, {70, -1, 69}, {70, 33, 33}, {118, -1, 79}, {118, 0, 0}};
-    for (size_t i = 0; i < OM_COUNT(turns); i++) {
-        if (turns[i].edit >= 0)
-            tokens[turns[i].edit] = (tokens[turns[i].edit] + 1) % VOCABULARY;
-        answer got = run(warm, tokens, turns[i].count, options);
-        answer wanted = run(cold, tokens, turns[i].count, options);
-        check_same(&got, &wanted);
-        ck_assert_int_eq(got.reused, turns[i].reused);
-        ck_assert_int_eq(wanted.reused, 0);
-        if (turns[i].count + got.count <= OM_COUNT(tokens))
-            memcpy(tokens + turns[i].count, got.tokens, got.count * sizeof *tokens);
-    }
-    omni_generator_release(warm);
-    omni_generator_release(cold);
 }
 END_TEST
 
@@ -147,6 +136,9 @@ static void *submit_some(void *unused)
         size_t index = next_job++;
         if (!start(common, &jobs[index], &ids[index]) && index % 5 == 0)
             omni_generator_cancel(common, ids[index]);
+        omni_buffer *json = NULL;
+        omni_generator_describe(common, &json, NULL);
+        omni_buffer_release(json);
         sched_yield();
     }
     return unused;
@@ -155,7 +147,7 @@ static void *submit_some(void *unused)
 START_TEST(other_threads_submit_and_cancel)
 {
     const size_t count = (size_t)THREADS * EACH;
-    make_jobs("reference", count, 7);
+    make_jobs(count, 7);
     common = open_dense("cache_tokens=256 chunk=32");
     pthread_t threads[THREADS];
     for (int i = 0; i < THREADS; i++)
@@ -201,7 +193,7 @@ END_TEST
 
 START_TEST(one_requests_failure_leaves_the_others)
 {
-    make_jobs("reference", 1, 3);
+    make_jobs(1, 3);
     omni_generator *generator = open_dense("");
     const char *biases = "logit_bias=";
     for (int id = 0; id < VOCABULARY; id++)
@@ -296,9 +288,8 @@ END_TEST
 
 void add_tests(TCase *tests)
 {
-    tcase_add_loop_test(tests, crowded_requests_give_what_they_give_alone, 0, 6);
+    tcase_add_loop_test(tests, crowded_requests_give_what_they_give_alone, 0, 7);
     tcase_add_test(tests, a_long_prompt_does_not_hold_up_a_running_request);
-    tcase_add_test(tests, a_reused_prefix_equals_a_cold_run);
     tcase_add_test(tests, other_threads_submit_and_cancel);
     tcase_add_test(tests, overlapping_pulls_lose_no_event);
     tcase_add_test(tests, one_requests_failure_leaves_the_others);

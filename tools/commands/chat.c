@@ -163,7 +163,8 @@ static bool take_turn(conversation *talk, const char *text, size_t length)
         return false;
     }
 
-    answer result = answer_stream(talk->generator, request, &interrupted);
+    OWNED answer *answers = answers_stream(talk->generator, request, talk->line, &interrupted);
+    answer result = *answers;
     putchar('\n');
     flush_results();
     answer_report_stop(&result);
@@ -218,6 +219,6 @@ const command chat_command = {
             {0},
         },
     .options = "runtime model cache show_special chat sampler request",
-    .except = "logprobs raw generation_prompt",
+    .except = "logprobs prompt_logprobs embed sequences raw generation_prompt",
     .run = chat,
 };

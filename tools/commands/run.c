@@ -5,6 +5,28 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+/* The first answer has been streamed. Further ones follow it, each after a line of dashes. */
+static void print_rest(answer *results, size_t count)
+{
+    answer total = *results;
+    for (answer *each = results; each < results + count; each++) {
+        if (each > results) {
+            fputs("---\n", stdout);
+            fwrite(each->text, 1, each->length, stdout);
+            total.generated_tokens += each->generated_tokens;
+            if (each->generate_seconds > total.generate_seconds)
+                total.generate_seconds = each->generate_seconds;
+        }
+        /* A pipe or file gets a single completion and nothing more. */
+        if (each->length && each->text[each->length - 1] != '\n')
+            fputc('\n', count > 1 || isatty(STDOUT_FILENO) ? stdout : stderr);
+        flush_results();
+        answer_report_stop(each);
+        free(each->text);
+    }
+    answer_report_speed(&total);
+}
+
 static int run(const args *line)
 {
     const char *raw = args_text(line, "raw");
@@ -28,14 +50,9 @@ static int run(const args *line)
     } else {
         CHECK(omni_generator_submit_text(generator, prompt, length, line->options, &request, &error));
     }
-    answer result = answer_stream(generator, request, NULL);
-    /* A pipe or file gets the completion and nothing more. */
-    if (result.length && result.text[result.length - 1] != '\n')
-        fputc('\n', isatty(STDOUT_FILENO) ? stdout : stderr);
-    answer_report_stop(&result);
-    answer_report_speed(&result);
+    OWNED answer *results = answers_stream(generator, request, line, NULL);
+    print_rest(results, answers_count(line));
 
-    free(result.text);
     omni_generator_release(generator);
     omni_model_release(model);
     return EXIT_SUCCESS;
@@ -55,6 +72,6 @@ const command run_command = {
             {0},
         },
     .options = "runtime model cache text chat sampler request",
-    .except = "logprobs",
+    .except = "logprobs prompt_logprobs embed",
     .run = run,
 };

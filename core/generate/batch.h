@@ -1,0 +1,35 @@
+/* The rows of one step, and what comes back for each request. */
+#ifndef OM_GENERATE_BATCH_H
+#define OM_GENERATE_BATCH_H
+
+#include "cache/cache.h"
+#include "generate/request.h"
+
+typedef struct om_batch {
+    const omni_model *model;
+    omni_cache *cache;
+    size_t chunk;
+
+    om_feed *feeds; /* feeds[i] is for requests[i] */
+    om_request **requests;
+    size_t count, rows, scored_rows;
+
+    /* Requests point into the logits until they have sampled, which all do before the next step. */
+    float *logits, *hidden;
+    size_t logits_capacity, hidden_capacity;
+    om_row row;
+} om_batch;
+
+/* `batch` starts zeroed, and needs om_batch_free even after a failure. */
+omni_status om_batch_init(om_batch *batch, const omni_model *model, omni_cache *cache, size_t chunk,
+                          omni_error **error);
+void om_batch_free(om_batch *batch);
+
+void om_batch_clear(om_batch *batch);
+/* How many of these next rows of the request there is room for. */
+size_t om_batch_room(const om_batch *batch, const om_request *request, size_t rows);
+void om_batch_add(om_batch *batch, om_request *request, size_t rows);
+/* Advances the requests. Those that a failure hit have OMNI_STOP_ERROR. */
+omni_status om_batch_run(om_batch *batch, omni_error **error);
+
+#endif
