@@ -35,8 +35,6 @@ omni_model *model_load(const args *line)
 {
     omni_runtime *runtime;
     omni_model *model;
-    if (args_text(line, "lora") && has_word(line->command->options, "request"))
-        args_refuse(line, "the generator takes no adapter; merge it with 'omni export --lora'");
     OWNED char *path = model_path(line, HUB_MODEL);
     CHECK(omni_runtime_create(line->options, &runtime, &error));
     progress_attach(line->options, "loading");

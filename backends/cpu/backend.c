@@ -31,6 +31,7 @@ static int32_t device_info(const omni_host *host, uint32_t index, omni_device_in
         return OMNI_PLUGIN_FAILED;
     snprintf(info->name.text, sizeof info->name.text, "%s", tier->name);
     info->threads = default_threads();
+    info->kv_type = OMNI_CODES;
     return OMNI_PLUGIN_OK;
 }
 
@@ -71,6 +72,8 @@ const omni_backend cpu_backend = {
     .pool_create = cpu_pool_create,
     .pool_copy = cpu_pool_copy,
     .pool_read = cpu_pool_read,
+    .pool_write = cpu_pool_write,
+    .pool_scales = cpu_pool_scales,
     .pool_destroy = cpu_pool_destroy,
     .program_create = cpu_program_create,
     .program_run = cpu_program_run,

@@ -54,6 +54,11 @@ int32_t cpu_pool_copy(void *handle, uint32_t group, uint32_t to_page, uint32_t f
                       omni_message *why);
 int32_t cpu_pool_read(void *handle, uint32_t group, uint32_t layer, uint32_t page, uint32_t slots,
                       float *keys, float *values, omni_message *why);
+int32_t cpu_pool_scales(void *handle, uint32_t group, uint32_t layer, uint32_t page, uint32_t slots,
+                        float *scales, omni_message *why);
+int32_t cpu_pool_write(void *handle, uint32_t group, uint32_t layer, uint32_t page, uint32_t slots,
+                       const float *keys, const float *values, const float *scales,
+                       omni_message *why);
 void cpu_pool_destroy(void *handle);
 /* One head's share of the page that holds `slot`, in the op's layer. */
 uint8_t *cpu_pool_page(const cpu_pool *pool, const omni_op *op, const omni_segment *segment,

@@ -1,6 +1,8 @@
 /* KV pages, laid out as kernels.h describes. */
 #include "cpu/objects.h"
 
+#include <float.h>
+#include <math.h>
 #include <string.h>
 
 enum { PAGE = OMNI_PAGE_TOKENS };
@@ -113,22 +115,76 @@ void cpu_pool_put_value(const cpu_pool *pool, uint8_t *page, uint32_t slot, floa
     }
 }
 
+/* ---- To and from the host ---- */
+
 int32_t cpu_pool_read(void *handle, uint32_t group, uint32_t layer, uint32_t page, uint32_t slots,
                       float *keys, float *values, omni_message *why)
 {
     (void)why;
     const cpu_pool *pool = handle;
-    size_t width = pool->device->tier->panel;
+    size_t width = pool->device->tier->panel, size = pool->head.size;
     for (size_t at = 0; at < slots; at++)
-        for (size_t head = 0; head < pool->desc->kv_heads; head++) {
+        for (size_t head = 0; head < pool->desc->kv_heads; head++, keys += size, values += size) {
             uint8_t *own = head_page(pool, group, layer, page, head);
-            const float *scales = (const float *)own + at;
-            for (size_t i = 0; i < pool->head.size; i++) {
-                uint32_t key = key_pairs(pool, own, at)[i / 2 * width];
-                uint32_t value = value_pairs(pool, own, at, i - i % width)[i % width];
-                *keys++ = scales[0] * (float)(int16_t)(key >> i % 2 * 16);
-                *values++ = scales[PAGE] * (float)(int16_t)(value >> at % 2 * 16);
+            float key_scale = ((const float *)own)[at], value_scale = ((const float *)own)[PAGE + at];
+            const uint32_t *pairs = key_pairs(pool, own, at);
+            for (size_t i = 0; i < size; i++)
+                keys[i] = key_scale * (float)(int16_t)(pairs[i / 2 * width] >> i % 2 * 16);
+            for (size_t first = 0; first < size; first += width) {
+                pairs = value_pairs(pool, own, at, first);
+                for (size_t i = 0; i < MIN(width, size - first); i++)
+                    values[first + i] = value_scale * (float)(int16_t)(pairs[i] >> at % 2 * 16);
             }
         }
+    return OMNI_PLUGIN_OK;
+}
+
+int32_t cpu_pool_scales(void *handle, uint32_t group, uint32_t layer, uint32_t page, uint32_t slots,
+                        float *scales, omni_message *why)
+{
+    (void)why;
+    const cpu_pool *pool = handle;
+    for (size_t which = 0; which < 2; which++)
+        for (size_t at = 0; at < slots; at++)
+            for (size_t head = 0; head < pool->desc->kv_heads; head++)
+                *scales++ = ((float *)head_page(pool, group, layer, page, head))[which * PAGE + at];
+    return OMNI_PLUGIN_OK;
+}
+
+/* Finds a head's codes, and returns their scale. That is the given one, which makes them exact,
+ * unless their L2 norm would then be too large for the kernels. */
+static float encode(size_t size, const float *in, const float *given, int16_t *codes)
+{
+    double squares = 0;
+    for (size_t i = 0; i < size; i++)
+        squares += (double)in[i] * in[i];
+    double length = sqrt(squares), slack = sqrt((double)size) / 2 + 1;
+    bool fits = given && length <= *given * (INT16_MAX + slack);
+    float scale = fits ? *given : (float)(length / INT16_MAX);
+    float inverse = scale >= FLT_MIN ? 1 / scale : 0;
+    for (size_t i = 0; i < size; i++) {
+        float code = in[i] * inverse;
+        int32_t rounded = (int32_t)(code + copysignf(0.5f, code));
+        codes[i] = (int16_t)MAX(MIN(rounded, INT16_MAX), -INT16_MAX);
+    }
+    return scale;
+}
+
+int32_t cpu_pool_write(void *handle, uint32_t group, uint32_t layer, uint32_t page, uint32_t slots,
+                       const float *keys, const float *values, const float *scales, omni_message *why)
+{
+    const cpu_pool *pool = handle;
+    size_t size = pool->head.size, heads = pool->desc->kv_heads, count = slots * heads;
+    int16_t *codes = pool->device->host->alloc(pool->head.padded, sizeof *codes);
+    if (!codes)
+        return no_memory(why, "the KV cache");
+    for (size_t i = 0; i < count; i++) {
+        uint8_t *own = head_page(pool, group, layer, page, i % heads);
+        float scale = encode(size, keys + i * size, scales ? scales + i : NULL, codes);
+        cpu_pool_put_key(pool, own, i / heads, scale, codes);
+        scale = encode(size, values + i * size, scales ? scales + count + i : NULL, codes);
+        cpu_pool_put_value(pool, own, i / heads, scale, codes);
+    }
+    pool->device->host->free(codes);
     return OMNI_PLUGIN_OK;
 }

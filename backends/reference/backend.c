@@ -130,6 +130,18 @@ static int32_t pool_read(void *handle, uint32_t group, uint32_t layer, uint32_t 
     return OMNI_PLUGIN_OK;
 }
 
+static int32_t pool_write(void *handle, uint32_t group, uint32_t layer, uint32_t page, uint32_t slots,
+                          const float *keys, const float *values, const float *scales,
+                          omni_message *why)
+{
+    (void)scales, (void)why;
+    const ref_pool *pool = handle;
+    size_t bytes = sizeof(float) * slots * pool->desc->kv_heads * pool->desc->head_size;
+    memcpy(ref_slot(pool, group, layer, page, KEYS, 0), keys, bytes);
+    memcpy(ref_slot(pool, group, layer, page, VALUES, 0), values, bytes);
+    return OMNI_PLUGIN_OK;
+}
+
 static void program_destroy(void *handle)
 {
     ref_program *program = handle;
@@ -189,6 +201,7 @@ const omni_backend reference_backend = {
     .pool_create = pool_create,
     .pool_copy = pool_copy,
     .pool_read = pool_read,
+    .pool_write = pool_write,
     .pool_destroy = pool_destroy,
     .program_create = program_create,
     .program_run = program_run,

@@ -4,6 +4,7 @@ core_sources += files(
   'config.c',
   'defaults.c',
   'describe.c',
+  'fingerprint.c',
   'headers.c',
   'import.c',
   'infer.c',

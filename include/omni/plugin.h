@@ -229,9 +229,12 @@ typedef struct omni_device_info {
     omni_message name;
     uint32_t threads; /* host threads that it uses by default, or 0 */
     uint32_t max_top_count;
-    uint32_t is_gpu; /* real hardware, which `auto` may choose */
-    uint64_t memory; /* bytes that are free for weights and KV, or 0 if it uses the host's */
+    uint32_t is_gpu;       /* real hardware, which `auto` may choose */
+    uint64_t memory;       /* bytes that are free for weights and KV, or 0 if it uses the host's */
     uint32_t marks_matter; /* 1 if a row's arithmetic depends on omni_step.generated */
+    /* What holds its pools' K and V without loss: OMNI_F32, OMNI_F16, or OMNI_CODES for int16 codes
+     * times an f32 scale for each head of a slot. */
+    uint32_t kv_type;
 } omni_device_info;
 
 /* Objects are the backend's own. Devices and written weights are shared between threads. A pool and
@@ -269,6 +272,16 @@ typedef struct omni_backend {
     /* Returns when the step's outputs are in place. */
     int32_t (*program_run)(void *program, const omni_step *step, omni_message *why);
     void (*program_destroy)(void *program);
+
+    /* Stores finite K and V, laid out as pool_read gives them; what that gave comes back to the same
+     * bits. `scales` is NULL, or what pool_scales gave with them on some backend. */
+    int32_t (*pool_write)(void *pool, uint32_t group, uint32_t layer, uint32_t page, uint32_t slots,
+                          const float *keys, const float *values, const float *scales,
+                          omni_message *why);
+    /* The scales of what pool_read gives, as [K or V, slots, kv_heads]. NULL unless the device's
+     * `kv_type` is OMNI_CODES. */
+    int32_t (*pool_scales)(void *pool, uint32_t group, uint32_t layer, uint32_t page, uint32_t slots,
+                           float *scales, omni_message *why);
 } omni_backend;
 
 /* The one exported symbol. It returns a static table and touches no driver. */

@@ -33,7 +33,8 @@ class Export(Case):
         self.omni("bench", self.model, "--lora", "absent.pth", status=1, says="absent.pth")
 
     def test_lora_in_run_and_chat(self):
-        self.omni("run", self.model, "-p", "x", "--lora", self.lora, status=2, says="no adapter")
+        self.assertEqual(self.omni("run", self.model, "-p", "x", "--lora", self.lora), b"2s")
+        self.assertEqual(self.omni("chat", self.model, "--lora", self.lora, text=b"x\n"), b"2s\n")
 
     def test_refusals(self):
         self.omni("export", self.model, status=2, says="--out")

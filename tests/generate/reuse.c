@@ -136,6 +136,36 @@ START_TEST(a_prefix_needs_the_same_effective_length)
 }
 END_TEST
 
+START_TEST(a_prefix_belongs_to_its_adapter)
+{
+    begin("tiny-llama", "context=1024");
+    omni_adapter *adapter;
+    OK(omni_adapter_load(model, test_fixture("peft-llama"), NULL, &adapter, &test_error));
+    omni_options *options[] = {test_options(sampled), test_options(sampled)};
+    omni_options_set_adapter(options[1], adapter);
+    omni_adapter_release(adapter);
+    answer got[4] = {0};
+    for (int i = 0; i < 4; i++) { /* the first two in turn, and the others side by side */
+        OK(omni_generator_submit(generator, text, 70, options[i % 2], NULL, &test_error));
+        for (const omni_event *event; i != 2 && (event = pull(generator));)
+            record(&got[omni_event_get(event, OMNI_FIELD_REQUEST) - 1], event);
+    }
+    for (int i = 0; i < 4; i++) {
+        answer wanted = by_hand(model, text, 70, options[i % 2], ANSWER);
+        check_same(&got[i], &wanted);
+        ck_assert_int_eq(got[i].reused, i < 2 ? 0 : 69);
+    }
+    ck_assert_mem_ne(got[0].logprobs, got[1].logprobs, sizeof got->logprobs);
+
+    omni_generator *other = open_generator(test_fixture("tiny-llama"), "");
+    FAILS(omni_generator_submit(other, text, 1, options[1], NULL, &test_error), OMNI_ERROR_ARGUMENT,
+          "another model");
+    omni_generator_release(other);
+    omni_options_set_adapter(options[1], NULL);
+    end();
+}
+END_TEST
+
 START_TEST(marks_are_matched_where_they_matter)
 {
     begin("omni-dense", "");
@@ -208,6 +238,7 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, the_least_recently_used_goes_first, 0, 2);
     tcase_add_test(tests, requests_that_come_together_share_a_prefix);
     tcase_add_loop_test(tests, a_prefix_needs_the_same_effective_length, 0, 2);
+    tcase_add_test(tests, a_prefix_belongs_to_its_adapter);
     tcase_add_test(tests, marks_are_matched_where_they_matter);
     tcase_add_test(tests, a_window_keeps_the_places_where_prompts_branch);
     tcase_add_test(tests, a_window_lets_a_sequence_outgrow_the_cache);
