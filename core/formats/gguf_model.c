@@ -96,7 +96,8 @@ static omni_status add_tensor(om_checkpoint *checkpoint, const om_gguf_architect
     OM_TRY(rename_tensor(architecture, stated->name, name, error));
     OM_TRY(measure(stated, architecture->transposed && strncmp(stated->name, "blk.", 4) == 0, &tensor,
                    error));
-    uint64_t size = checkpoint->files[checkpoint->file_count - 1].size, room = size - OM_MIN(start, size);
+    uint64_t size = checkpoint->files[checkpoint->file_count - 1].size,
+             room = size - OM_MIN(start, size);
     if (stated->offset < *end)
         return om_fail(error, OMNI_ERROR_FORMAT, "it overlaps the one before it");
     if (stated->offset > room || tensor.bytes > room - stated->offset)
@@ -120,7 +121,8 @@ static omni_status add_tensors(om_checkpoint *checkpoint, const om_gguf_architec
                        checkpoint->file_count);
     uint64_t start = (gguf->header_bytes + (uint64_t)alignment - 1) & -(uint64_t)alignment, end = 0;
     for (size_t i = 0; i < gguf->tensor_count; i++) {
-        omni_status status = add_tensor(checkpoint, architecture, &gguf->tensors[i], start, &end, error);
+        omni_status status =
+            add_tensor(checkpoint, architecture, &gguf->tensors[i], start, &end, error);
         if (status) {
             om_error_prefix(error, "tensor %.200s", gguf->tensors[i].name);
             return status;
@@ -140,7 +142,8 @@ static omni_status add_next_part(om_checkpoint *checkpoint, const om_gguf_archit
                                  omni_error **error)
 {
     size_t index = checkpoint->file_count;
-    OM_TRY(om_checkpoint_add_file(checkpoint, om_gguf_part(checkpoint->files[0].path, index + 1), error));
+    OM_TRY(om_checkpoint_add_file(checkpoint, om_gguf_part(checkpoint->files[0].path, index + 1),
+                                  error));
     const om_file *file = &checkpoint->files[index];
     om_gguf part;
     omni_status status = om_gguf_read(file, &part, error);
@@ -157,7 +160,8 @@ static omni_status add_first_part(om_checkpoint *checkpoint, const om_gguf *gguf
     OM_TRY(om_gguf_integer(gguf, "split.count", parts, error));
     if (*parts > 1 && !om_gguf_is_part(checkpoint->files[0].path))
         return om_fail(error, OMNI_ERROR_FORMAT,
-                       "one of %" PRId64 " parts, so its name must end like -00001-of-%05" PRId64 ".gguf",
+                       "one of %" PRId64 " parts, so its name must end like -00001-of-%05" PRId64
+                       ".gguf",
                        *parts, *parts);
     OM_TRY(find_architecture(gguf, architecture, error));
     return add_tensors(checkpoint, *architecture, gguf, error);
@@ -174,9 +178,16 @@ static omni_status finish(om_checkpoint *checkpoint, const om_gguf *gguf,
                        checkpoint->count, count);
     uint32_t head_size;
     OM_TRY(om_gguf_config(gguf, architecture, checkpoint, &head_size, error));
-    for (size_t i = 0; architecture->interleaved && i < checkpoint->count; i++)
-        if (fnmatch("*.[qk]_proj.*", checkpoint->tensors[i].name, 0) == 0)
-            checkpoint->tensors[i].interleaved = head_size;
+    for (size_t i = 0; architecture->interleaved && i < checkpoint->count; i++) {
+        om_tensor *tensor = &checkpoint->tensors[i];
+        if (fnmatch("*.[qk]_proj.*", tensor->name, 0) != 0)
+            continue;
+        if (head_size % 2 || tensor->shape[0] % head_size)
+            return om_fail(error, OMNI_ERROR_FORMAT,
+                           "tensor %s is not whole heads of an even size; key_length is %u",
+                           tensor->name, head_size);
+        tensor->interleaved = head_size;
+    }
     return OMNI_OK;
 }
 
@@ -185,7 +196,8 @@ static omni_status read_model(om_checkpoint *checkpoint, om_gguf *gguf, omni_err
     const om_gguf_architecture *architecture = NULL;
     int64_t parts = 1;
     OM_TRY(om_gguf_read(checkpoint->files, gguf, error));
-    OM_TRY(in_file(checkpoint->files, add_first_part(checkpoint, gguf, &architecture, &parts, error), error));
+    OM_TRY(in_file(checkpoint->files, add_first_part(checkpoint, gguf, &architecture, &parts, error),
+                   error));
     while ((int64_t)checkpoint->file_count < parts)
         OM_TRY(add_next_part(checkpoint, architecture, error));
     return in_file(checkpoint->files, finish(checkpoint, gguf, architecture, error), error);

@@ -66,6 +66,7 @@ static const struct {
     {"qwen3", "scaling.type", 12, PATCH("wool"), UNSUPPORTED, "RoPE type \"wool\""},
     {"llama", "blk.0.ffn_up", -2, PATCH("on"), UNSUPPORTED, "tensor blk.0.ffn_on"},
     {"llama", "blk.1.ffn_up.weight", -15, PATCH("0"), FORMAT, "is in both"},
+    {"llama", "blk.1.attn_q.weight", 12, PATCH("\x13"), FORMAT, "not whole heads"},
     {"llama", "blk.1.ffn_up.weight", 0, PATCH("\5"), FORMAT, "5 dimensions"},
     {"llama", "blk.1.ffn_up.weight", 11, PATCH("\x7f"), FORMAT, "invalid shape"},
     {"llama", "blk.1.ffn_up.weight", 20, PATCH("\x10"), UNSUPPORTED,
