@@ -12,7 +12,7 @@ static const struct {
 } ranges[OM_SET_COUNT] = {
     [OM_SET_VOCAB] = {1, 1 << 24, false},
     [OM_SET_HIDDEN] = {1, 1 << 17, false},
-    [OM_SET_LAYERS] = {1, 1 << 12, false},
+    [OM_SET_LAYERS] = {1, OM_MAX_LAYERS, false},
     [OM_SET_HEADS] = {1, 1 << 10, false},
     [OM_SET_KV_HEADS] = {0, 1 << 10, false},
     [OM_SET_HEAD_SIZE] = {0, 1 << 10, false},

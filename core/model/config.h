@@ -5,7 +5,7 @@
 #include "base/json.h"
 #include "model/architectures.h"
 
-enum { OM_MAX_CONTEXT = 1 << 24 };
+enum { OM_MAX_CONTEXT = 1 << 24, OM_MAX_LAYERS = 1 << 12 };
 
 typedef struct om_config {
     const om_architecture *architecture;

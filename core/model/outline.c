@@ -142,8 +142,9 @@ omni_status om_outline(const om_config *config, om_description *model, omni_erro
     set_constants(config->values, model);
     OM_TRY(om_rope_configure(config, model, error));
     const json_object *dense = dense_layers(config);
-    if (dense && !json_object_is_type(dense, json_type_array))
-        return om_fail(error, OMNI_ERROR_FORMAT, "mlp_only_layers is not a list");
+    if (dense &&
+        (!json_object_is_type(dense, json_type_array) || om_json_length(dense) > OM_MAX_LAYERS))
+        return om_fail(error, OMNI_ERROR_FORMAT, "mlp_only_layers is not a list of layers");
     model->layers = om_alloc(model->layer_count, sizeof *model->layers);
     if (!model->layers)
         return om_no_memory(error);

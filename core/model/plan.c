@@ -107,11 +107,12 @@ static omni_status check_tensor(const planner *p, const om_tensor *tensor, const
 static uint32_t fused_rows(const planner *p, const om_tensor_names *table, om_role role,
                            uint32_t *first)
 {
+    const char *name = table->roles[role];
     uint32_t rows = 0;
     for (om_role other = 0; other < OM_ROLE_COUNT; other++) {
         if (other == role)
             *first = rows;
-        if (table->roles[other] && strcmp(table->roles[other], table->roles[role]) == 0)
+        if (name && table->roles[other] && strcmp(table->roles[other], name) == 0)
             rows += p->sizes[roles[other].rows];
     }
     return rows;
