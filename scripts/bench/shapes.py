@@ -7,6 +7,7 @@ llama-quantize can turn into other types. Needs numpy and gguf.
 
 import argparse
 import json
+import math
 import struct
 from collections.abc import Iterator
 from pathlib import Path
@@ -26,16 +27,25 @@ class Shape(NamedTuple):
     head_dim: int
     intermediate_size: int
     vocab_size: int
+    num_experts: int = 0
+    num_experts_per_tok: int = 0
 
 
 SHAPES = {
     "omni-64m": Shape("qwen3", 8, 768, 8, 4, 96, 2432, 6400),
+    "omni-moe": Shape("qwen3_moe", 8, 768, 8, 4, 96, 2432, 6400, 4, 1),
     "smol-135m": Shape("llama", 30, 576, 9, 3, 64, 1536, 49152),
     "qwen3-0.6b": Shape("qwen3", 28, 1024, 16, 8, 128, 3072, 151936),
     "llama-1b": Shape("llama", 16, 2048, 32, 8, 64, 8192, 128256),
+    "llama-7b": Shape("llama", 32, 4096, 32, 32, 128, 11008, 32000),
+    "ndl-dense": Shape("llama", 12, 1600, 16, 16, 100, 7800, 60930),
+    # NDL's routed experts and heads. The peers' qwen3_moe has no shared expert.
+    "ndl-moe": Shape("qwen3_moe", 12, 1600, 32, 32, 50, 1024, 60930, 15, 4),
+    "many-experts": Shape("qwen3_moe", 8, 1024, 16, 4, 128, 512, 32000, 64, 8),
 }
 CONTEXT, THETA, EPSILON = 32768, 1e6, 1e-6
 BF16_ONE = 0x3F80
+SLACK = 1 << 20
 
 Tensors = dict[str, NDArray[np.uint16]]
 
@@ -56,29 +66,39 @@ def tensor_shapes(shape: Shape) -> Iterator[tuple[str, tuple[int, ...]]]:
         if shape.model_type != "llama":
             yield f"{layer}.self_attn.q_norm", (shape.head_dim,)
             yield f"{layer}.self_attn.k_norm", (shape.head_dim,)
-        yield f"{layer}.mlp.gate_proj", (inner, hidden)
-        yield f"{layer}.mlp.up_proj", (inner, hidden)
-        yield f"{layer}.mlp.down_proj", (hidden, inner)
+        stack, ffn = ((shape.num_experts,), "mlp.experts") if shape.num_experts else ((), "mlp")
+        if stack:
+            yield f"{layer}.mlp.gate", (*stack, hidden)
+        yield f"{layer}.{ffn}.gate_proj", (*stack, inner, hidden)
+        yield f"{layer}.{ffn}.up_proj", (*stack, inner, hidden)
+        yield f"{layer}.{ffn}.down_proj", (*stack, hidden, inner)
 
 
 def random_tensors(shape: Shape) -> Tensors:
+    """Each matrix is a window on one run of random numbers, so large shapes need little memory."""
     rng = np.random.default_rng(0)
-    tensors = {}
-    for name, dims in tensor_shapes(shape):
-        values = rng.standard_normal(dims, dtype=np.float32) * np.float32(0.02)
-        bits = (values.view(np.uint32) >> 16).astype(np.uint16)
-        tensors[name] = bits if len(dims) > 1 else np.full(dims, BF16_ONE, np.uint16)
-    return tensors
+    shapes = dict(tensor_shapes(shape))
+    count = max(map(math.prod, shapes.values())) + SLACK
+    values = rng.standard_normal(count, dtype=np.float32) * np.float32(0.02)
+    bits = (values.view(np.uint32) >> 16).astype(np.uint16)
+    return {
+        name: bits[rng.integers(SLACK) :][: math.prod(dims)].reshape(dims)
+        if len(dims) > 1
+        else np.full(dims, BF16_ONE, np.uint16)
+        for name, dims in shapes.items()
+    }
 
 
 def write_folder(shape: Shape, tensors: Tensors, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    config = shape._asdict() | {
+    config = {key: value for key, value in shape._asdict().items() if value} | {
         "max_position_embeddings": CONTEXT,
         "rope_theta": THETA,
         "rms_norm_eps": EPSILON,
         "tie_word_embeddings": True,
     }
+    if shape.num_experts:
+        config |= {"moe_intermediate_size": shape.intermediate_size, "norm_topk_prob": True}
     (folder / "config.json").write_text(json.dumps(config, indent=2))
     header, offset = {}, 0
     for name, bits in tensors.items():
@@ -92,7 +112,8 @@ def write_folder(shape: Shape, tensors: Tensors, folder: Path) -> None:
 
 
 def write_gguf(shape: Shape, tensors: Tensors, path: Path) -> None:
-    out = gguf.GGUFWriter(path, shape.model_type)
+    family = shape.model_type.replace("_", "")
+    out = gguf.GGUFWriter(path, family)
     out.add_block_count(shape.num_hidden_layers)
     out.add_context_length(CONTEXT)
     out.add_embedding_length(shape.hidden_size)
@@ -105,13 +126,20 @@ def write_gguf(shape: Shape, tensors: Tensors, path: Path) -> None:
     out.add_rope_freq_base(THETA)
     out.add_layer_norm_rms_eps(EPSILON)
     out.add_vocab_size(shape.vocab_size)
+    if shape.num_experts:
+        out.add_expert_count(shape.num_experts)
+        out.add_expert_used_count(shape.num_experts_per_tok)
+        out.add_expert_feed_forward_length(shape.intermediate_size)
     out.add_tokenizer_model("no_vocab")
-    architecture = {name: key for key, name in gguf.MODEL_ARCH_NAMES.items()}[shape.model_type]
+    architecture = {name: key for key, name in gguf.MODEL_ARCH_NAMES.items()}[family]
     names = gguf.get_tensor_name_map(architecture, shape.num_hidden_layers)
     for name, bits in tensors.items():
         target = f"{names.get_name(name)}.weight"
         if bits.ndim == 1:
             out.add_tensor(target, np.ones(bits.shape, np.float32))
+            continue
+        if name.endswith("mlp.gate"):
+            out.add_tensor(target, (bits.astype(np.uint32) << 16).view(np.float32))
             continue
         # GGUF's Llama rotates neighbouring elements, so it interleaves the halves of each head.
         paired = shape.model_type == "llama" and name.endswith(("q_proj", "k_proj"))
