@@ -18,12 +18,12 @@ static const cpu_matrix *pair_of(const job *j, uint32_t row)
     return adapter ? cpu_matrix_at(adapter->weights, adapter->pairs[j->weight]) : NULL;
 }
 
-static void multiply(const cpu_tier *tier, const cpu_matrix *weight, cpu_value in, cpu_value out)
+static void multiply(const cpu_tier *tier, const cpu_matrix *weight, cpu_value in, cpu_value out, const cpu_scratch *scratch)
 {
     static const omni_op linear = {.scale = 1};
     cpu_product product = {&linear, weight, .in = in, .out = out};
     for (uint32_t column = 0; column < out.steps; column++)
-        tier->product(&product, 0, in.rows, column);
+        tier->product(&product, 0, in.rows, column, scratch->product);
 }
 
 static void adapt_rows(const job *j, const cpu_matrix *pair, uint32_t first, uint32_t rows,
@@ -39,8 +39,8 @@ static void adapt_rows(const job *j, const cpu_matrix *pair, uint32_t first, uin
     cpu_value inner = value_view(&scratch->adapter_inner, rows, pair->desc->rows, 1 << FORM_F32);
     for (uint32_t row = 0; row < rows; row++)
         tier->emit(&in, row, 0, in.steps, plain_row(&j->in, first + row));
-    multiply(tier, &pair[0], in, inner);
-    multiply(tier, &pair[1], inner, out);
+    multiply(tier, &pair[0], in, inner, scratch);
+    multiply(tier, &pair[1], inner, out, scratch);
 }
 
 static void adapt_task(const void *context, uint32_t task, uint32_t worker)

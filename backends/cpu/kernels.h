@@ -11,6 +11,7 @@
 enum {
     STEP = 32,     /* columns that share an activation scale; also the outputs of one task */
     ROW_UNIT = 12, /* a multiple of every tile's height */
+    MOST_BLOCK_ROWS = 22 * ROW_UNIT, /* in one task */
     SPAN = 128,    /* keys in one softmax; spans start at multiples of this slot */
     SPAN_PAGES = SPAN / OMNI_PAGE_TOKENS
 };
@@ -19,17 +20,24 @@ enum {
 
 /* The forms in which products read their input. Rows lie in tiles of the tier's height (the last may
  * be lower), and a tile is [step][row][STEP elements], so a kernel reads it as one stream. */
-typedef enum { FORM_F32, FORM_BF16, FORM_Q8, FORM_COUNT } cpu_form;
+typedef enum { FORM_F32, FORM_BF16, FORM_I16, FORM_Q8, FORM_COUNT } cpu_form;
 
 typedef struct {
     int8_t codes[STEP];
     float scale;
-    int32_t offset, half_offsets[2]; /* -128 times the sum of the codes, and of each half of them */
+    float offset, half_offsets[2]; /* a constant times the sum of the values, and of each half */
 } cpu_q8;
+
+/* The codes' magnitudes add up to less than 2^16, so no dot product overflows. The middle two of
+ * every four change places, which pairs them as widening a word of bytes does. */
+typedef struct {
+    int16_t codes[STEP];
+    float scale;
+} cpu_i16;
 
 static inline size_t form_step_bytes(cpu_form form)
 {
-    return form == FORM_Q8 ? sizeof(cpu_q8) : (size_t)STEP * (form == FORM_F32 ? 4 : 2);
+    return form == FORM_Q8 ? sizeof(cpu_q8) : form == FORM_I16 ? sizeof(cpu_i16) : (size_t)STEP * (form == FORM_F32 ? 4 : 2);
 }
 
 /* A value in each form that some op needs; the others are NULL. Rows are padded with zeros to whole
@@ -43,24 +51,61 @@ typedef struct {
 
 /* ---- Weights ---- */
 
-/* A matrix lies in panels of the tier's width, two vectors of outputs, so that one load feeds every
- * lane. Rows are padded to STEP and columns to whole steps. Within a panel:
+/* A matrix lies in bands of STEP outputs, padded with zeros to whole bands and steps. A step of a band
+ * is as many words as its elements have bits, and a word is [output][4 bytes]:
  *
- *   f32, f16  [column][output]
- *   bf16      [column / 2][output][2]
- *   codes     for each block, a header: scales [output], mins [output], then for each group its
- *             sub-scales [output] and sub-mins [output] (sharing a byte if sub_bits is 4);
- *             then for each step, `bits` words [output][4 bytes].
+ *   f32        one column
+ *   bf16       two columns, where the tier multiplies bf16
+ *   f16, bf16  two columns as int16, ordered as in cpu_i16. The band's header has a power of two for
+ *              each output, which brings its largest weight to 15 bits.
+ *   codes      A step is 8 quads of 4 columns, cut into a low and a high bit plane. A plane of w bits
+ *              takes w words, and has quad j in word j / (8 / w), at bit j % (8 / w) * w of each byte.
+ *              Each block has a header: scales [output], mins [output], then for each group its
+ *              sub-scales [output] and sub-mins [output] (sharing a byte if sub_bits is 4).
  *
- * A step's codes are 8 quads of 4 columns, cut into a low and a high bit plane. A plane of w bits
- * takes w words, and has quad j in word j / (8 / w), at bit j % (8 / w) * w of each byte. */
+ * The words of a step are dealt out to several strands, each [band][step][word], because a core reads
+ * a few streams of memory at once about half again as fast as it reads one. */
+enum { WORD_BYTES = 4 * STEP };
+
 typedef struct {
     const omni_weight_desc *desc;
-    uint8_t *data;
+    const struct cpu_kernels *kernels;
+    uint8_t *data, *headers; /* the latter [band][block] */
     cpu_form form;
-    uint32_t steps;
-    size_t header_bytes, panel_bytes, matrix_bytes;
+    uint32_t words, steps, blocks;
+    uint32_t block_shift; /* the base-2 logarithm of the steps in a block */
+    size_t bands;         /* of one matrix of the stack */
+    size_t header_bytes, strand_bytes;
 } cpu_matrix;
+
+static inline size_t strands(int words)
+{
+    return words % 4 == 0 ? 4 : words == 6 ? 3 : words;
+}
+
+static inline size_t strand_step_bytes(int words)
+{
+    return words / strands(words) * WORD_BYTES;
+}
+
+/* From a step's first word. */
+static inline size_t word_offset(int words, size_t strand_bytes, size_t word)
+{
+    return word % strands(words) * strand_bytes + word / strands(words) * WORD_BYTES;
+}
+
+static inline uint8_t *cpu_word(const cpu_matrix *matrix, size_t band, size_t step, size_t word)
+{
+    int words = (int)matrix->words;
+    return matrix->data + (band * matrix->steps + step) * strand_step_bytes(words) +
+           word_offset(words, matrix->strand_bytes, word);
+}
+
+/* The bytes that each output has in a block's header for each group. */
+static inline size_t sub_bytes(const omni_format *format)
+{
+    return !format->sub_bits ? 0 : format->has_min && format->sub_bits == 8 ? 2 : 1;
+}
 
 static inline int low_plane_bits(int bits)
 {
@@ -76,6 +121,13 @@ typedef struct {
     uint32_t matrix;                    /* of the stack */
     cpu_value in, out;
 } cpu_product;
+
+enum { STRIP_BYTES = 20 << 10 };
+
+typedef struct {
+    _Alignas(64) uint8_t strip[STRIP_BYTES];
+    float sums[2 * MOST_BLOCK_ROWS][STEP];
+} cpu_product_scratch;
 
 /* ---- Attention ---- */
 
@@ -129,18 +181,21 @@ typedef struct {
 
 typedef struct {
     const char *name;
-    uint32_t panel;
-    bool signed_bytes; /* 8-bit codes and table entries are int8, not offset by 128 */
-    bool bf16_dot;     /* bf16 weights read FORM_BF16 */
+    uint32_t panel; /* two vectors: the keys or elements that attention takes at once */
 
-    bool (*supports)(const omni_format *format);
+    /* The kernels of a format and the form that they read, or NULL. */
+    const struct cpu_kernels *(*kernels_for)(const omni_format *format, cpu_form *form);
+    /* Packs `rows` of the chunk, from its row `first`, as one band. */
+    void (*pack)(const cpu_matrix *matrix, size_t band, const omni_weight_chunk *chunk, size_t first, size_t rows);
+    /* Adds `scale` times a row of the matrix to `out`, in whole steps. */
+    void (*add_row)(const cpu_matrix *matrix, size_t row, float scale, float *out);
     /* Writes `steps` steps of one row, from step `first`, in every form of `out`. */
     void (*emit)(const cpu_value *out, uint32_t row, uint32_t first, uint32_t steps, const float *in);
     /* out = normalised(in) * weight + bias, over zero-padded rows. `bias` may be NULL. */
     void (*norm)(const omni_op *op, uint32_t count, const float *in, const float *weight,
                  const float *bias, float *out);
     /* The STEP outputs of step `column`, for rows from a multiple of ROW_UNIT. */
-    void (*product)(const cpu_product *product, uint32_t first_row, uint32_t rows, uint32_t column);
+    void (*product)(const cpu_product *product, uint32_t first_row, uint32_t rows, uint32_t column, cpu_product_scratch *scratch);
     /* Norms (by `weight`, if any), rotates (by `angles`, if any) and quantises a head. Returns the
      * scale of the codes. `scratch` and `codes` have `padded` elements. */
     float (*encode_head)(const omni_op *op, const cpu_head *head, const float *in,

@@ -11,14 +11,14 @@ endif
 
 # The kernels rely on inlining and unrolling, so they are optimised whatever the build type.
 kernel_sources = files(
-  'kernels/attention.c', 'kernels/code_tiles.c', 'kernels/float_tiles.c', 'kernels/product.c',
-  'kernels/rows.c', 'kernels/tier.c',
+  'kernels/attention.c', 'kernels/code_tiles.c', 'kernels/float_tiles.c', 'kernels/pack.c',
+  'kernels/product.c', 'kernels/rows.c', 'kernels/tier.c',
 )
 kernels = []
 foreach tier, flags : tiers
   kernels += static_library(
     'cpu-' + tier, kernel_sources,
-    c_args: flags + ['-DTIER=' + tier, '-O3', '-fno-math-errno'],
+    c_args: flags + ['-DTIER=' + tier, '-O3', '-fno-math-errno', '-fno-strict-aliasing'],
     dependencies: backend_dep,
     gnu_symbol_visibility: 'hidden',
     pic: true,

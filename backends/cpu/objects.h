@@ -26,9 +26,6 @@ int32_t cpu_weights_create(void *device, const omni_weight_desc *descs, uint32_t
 int32_t cpu_weights_write(void *handle, uint32_t index, const omni_weight_chunk *chunk,
                           omni_message *why);
 void cpu_weights_destroy(void *handle);
-/* Adds `scale` times a row of the matrix to `out`. */
-void cpu_weights_add_row(const cpu_weights *weights, int32_t index, uint32_t row, float scale,
-                         float *out);
 
 static inline const cpu_matrix *cpu_matrix_at(const cpu_weights *weights, int32_t index)
 {

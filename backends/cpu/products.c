@@ -1,10 +1,10 @@
 /* Cuts matrix products into tasks: a block of rows that stays in L2, times STEP outputs. */
 #include "cpu/program.h"
 
-enum { BLOCK_BYTES = 384 << 10 };
+enum { BLOCK_BYTES = 256 << 10, LEAST_BLOCK_ROWS = 8 * ROW_UNIT };
 
 typedef struct {
-    const cpu_tier *tier;
+    const cpu_program *program;
     cpu_product products[MAX_PRODUCTS];
     uint32_t columns; /* steps of outputs, over all the products */
     uint32_t block_rows;
@@ -12,13 +12,12 @@ typedef struct {
 
 static void product_task(const void *context, uint32_t task, uint32_t worker)
 {
-    (void)worker;
     const job *j = context;
     const cpu_product *product = j->products;
     uint32_t first_row = task / j->columns * j->block_rows, column = task % j->columns;
     for (; column >= product->out.steps; product++)
         column -= product->out.steps;
-    j->tier->product(product, first_row, MIN(j->block_rows, product->in.rows - first_row), column);
+    j->program->device->tier->product(product, first_row, MIN(j->block_rows, product->in.rows - first_row), column, j->program->scratch[worker].product);
 }
 
 static cpu_product product_of(const cpu_program *program, const omni_op *op)
@@ -50,14 +49,15 @@ static bool joins(const cpu_program *program, const omni_op *first, const omni_o
 
 uint32_t cpu_block_rows(const cpu_value *in, cpu_form form)
 {
-    size_t bytes = (size_t)in->rows * in->steps * form_step_bytes(form);
-    return round_up(divide_up(in->rows, divide_up(bytes, BLOCK_BYTES)), ROW_UNIT);
+    size_t fit = BLOCK_BYTES / (in->steps * form_step_bytes(form));
+    size_t most = MIN(MAX(fit, LEAST_BLOCK_ROWS), MOST_BLOCK_ROWS);
+    return round_up(divide_up(in->rows, divide_up(in->rows, most)), ROW_UNIT);
 }
 
 uint32_t cpu_run_products(const cpu_program *program, const omni_op *op)
 {
     job j;
-    j.tier = program->device->tier;
+    j.program = program;
     j.columns = 0;
     uint32_t count = 0;
     do {

@@ -127,6 +127,7 @@ static void lay_out(cpu_program *program)
     for (uint32_t i = 0; i < program->device->threads; i++) {
         cpu_scratch *scratch = &program->scratch[i];
         scratch->row = carve(program, widest, sizeof(float));
+        scratch->product = carve(program, 1, sizeof *scratch->product);
         scratch->codes = carve(program, queries * head->padded, sizeof(int16_t));
         scratch->queries = carve(program, queries, sizeof(cpu_query));
         scratch->states = carve(program, queries, partial_bytes(head));

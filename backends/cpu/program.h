@@ -20,6 +20,7 @@ typedef struct {
 
 typedef struct {
     float *row; /* as wide as any value, or head */
+    cpu_product_scratch *product;
     int16_t *codes;
     cpu_query *queries;
     cpu_partial *states, *partials;

@@ -18,7 +18,6 @@ INLINE void add_pairs(const int rows, const uint8_t *panel, size_t pairs, const 
                       size_t stride, vi sums[][2])
 {
     for (size_t pair = 0; pair < pairs; pair++, panel += (size_t)2 * VECTOR_BYTES) {
-        prefetch(panel, 2 * VECTOR_BYTES);
         vi w[2] = {load_i(panel), load_i(panel + VECTOR_BYTES)};
         UNROLL
         for (int r = 0; r < rows; r++) {

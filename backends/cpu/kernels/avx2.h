@@ -1,11 +1,13 @@
 /* AVX2 with FMA and F16C. See vector.h. */
 #include <immintrin.h>
 
-enum { FLOAT_ROWS = 6, CODE_ROWS = 4, SIGNED_BYTES = 1 };
+enum { FLOAT_ROWS = 6, CODE_ROWS = 4, REGISTERS = 16 };
+#define BYTES BYTES_WIDENED
+#define PIN(v) __asm__("" : "+x"(v))
 /* Partial sums are int16, which holds 16 products of a 4-bit code and an int8. */
 #define SMALL_RUN(bits) ((bits) <= 4 ? 8 : 8 >> ((bits)-4))
 
-#define fma_f _mm256_fmadd_ps
+#define fma_f(a, b, c) ((vf)_mm256_fmadd_ps(a, b, c))
 #define max_f _mm256_max_ps
 #define min_f _mm256_min_ps
 #define max_i(a, b) ((vi)_mm256_max_epi32((__m256i)(a), (__m256i)(b)))
@@ -49,23 +51,14 @@ INLINE vi dot_i16(vi sum, vi a, vi b)
     return sum + (vi)_mm256_madd_epi16((__m256i)a, (__m256i)b);
 }
 
-INLINE vi dot_small(vi sum, vi w, vi a)
+INLINE vi dot_bytes(vi sum, vi w, vi a)
 {
     return (vi)_mm256_add_epi16((__m256i)sum, _mm256_maddubs_epi16((__m256i)w, (__m256i)a));
 }
 
-#define NARROW_SUMS
-INLINE vi widen_small(vi start, vi sum)
+INLINE vi widen_sums(vi start, vi sum)
 {
     return dot_i16(start, sum, splat_i(0x10001));
-}
-
-/* The byte multiply-add saturates past 2 * 128 * 127, so the weight's sign moves to the activation.
- */
-INLINE vi dot_bytes(vi sum, vi w, vi a)
-{
-    __m256i size = _mm256_abs_epi8((__m256i)w), turned = _mm256_sign_epi8((__m256i)a, (__m256i)w);
-    return widen_small(sum, (vi)_mm256_maddubs_epi16(size, turned));
 }
 
 INLINE vi lookup(const int8_t *table, vi codes)

@@ -2,10 +2,11 @@
 #include <immintrin.h>
 
 /* Tile heights: FLOAT_ROWS has one accumulator for each output, and CODE_ROWS has two. */
-enum { FLOAT_ROWS = 12, CODE_ROWS = 6, SIGNED_BYTES = 0 };
-#define SMALL_RUN(bits) 8
+enum { FLOAT_ROWS = 12, CODE_ROWS = 6, REGISTERS = 32 };
+#define BYTES BYTES_OFFSET
+#define PIN(v) __asm__("" : "+v"(v))
 
-#define fma_f _mm512_fmadd_ps
+#define fma_f(a, b, c) ((vf)_mm512_fmadd_ps(a, b, c))
 #define max_f _mm512_max_ps
 #define min_f _mm512_min_ps
 #define sum_f _mm512_reduce_add_ps
@@ -19,7 +20,6 @@ enum { FLOAT_ROWS = 12, CODE_ROWS = 6, SIGNED_BYTES = 0 };
 #define load_i8(from) ((vi)_mm512_cvtepi8_epi32(_mm_loadu_si128((const void *)(from))))
 #define dot_i16(sum, a, b) ((vi)_mm512_dpwssd_epi32((__m512i)(sum), (__m512i)(a), (__m512i)(b)))
 #define dot_bytes(sum, w, a) ((vi)_mm512_dpbusd_epi32((__m512i)(sum), (__m512i)(w), (__m512i)(a)))
-#define dot_small dot_bytes
 
 INLINE void store_i8(int8_t *to, vi a, vi b)
 {
@@ -37,7 +37,7 @@ INLINE void store_i16(int16_t *to, vi a, vi b)
 INLINE vi lookup(const int8_t *table, vi codes)
 {
     __m512i entries = _mm512_broadcast_i32x4(_mm_loadu_si128((const void *)table));
-    return (vi)_mm512_shuffle_epi8(entries ^ _mm512_set1_epi8(-128), (__m512i)codes);
+    return (vi)_mm512_shuffle_epi8(entries, (__m512i)codes);
 }
 
 #ifdef TIER_BF16_DOT

@@ -1,191 +1,205 @@
-/* Tiles of integer codes: exact integer dot products within a group, scaled and summed in f32. */
-#include "cpu/kernels/tier.h"
+/* Tiles of integer weights: exact integer dot products within a group, scaled and summed in f32. */
+#include "cpu/kernels/codes.h"
 
-/* What a kernel is compiled for. The rest of a format is read at run time, once for each group. */
-typedef struct {
-    int bits, group;
-    bool has_min, has_table;
-} shape;
-
-enum { QUADS = STEP / 4 };
-
-/* Quad `j` of a plane of `width` bits, moved up by `place` bits. */
-INLINE vi plane_quad(const uint8_t *words, const int width, const int j, const int place)
+INLINE size_t input_bytes(const shape s)
 {
-    int shift = j % (8 / width) * width - place;
-    vu word = (vu)load_i(words + (size_t)(j / (8 / width)) * 2 * VECTOR_BYTES);
-    if (width == 8)
-        return (vi)word;
-    return (vi)((shift >= 0 ? word >> shift : word << -shift) &
-                (((1U << width) - 1) << place) * 0x01010101U);
+    return form_step_bytes(is_wide(s) ? FORM_I16 : FORM_Q8);
 }
 
-INLINE vi load_quad(const shape s, const omni_format *format, const uint8_t *words, const int j)
+/* The dot products of `part` of a step, for the panel that starts at `vector`. */
+INLINE void dot_group(const int rows, const shape s, const bool strip, const source *from,
+                      const int vector, const int part, const uint8_t *in, vi dots[][2])
 {
-    const int low = low_plane_bits(s.bits);
-    vi codes = plane_quad(words, low, j, 0);
-    if (s.bits > low)
-        codes |= plane_quad(words + (size_t)low * 2 * VECTOR_BYTES, s.bits - low, j, low);
-    return s.has_table ? lookup(format->table, codes) : codes;
-}
-
-INLINE vf load_scale(const omni_format *format, const uint8_t *from)
-{
-    return format->scale_type == OMNI_F16 ? (vf)load_f16(from) : (vf)((vu)load_u16(from) << 16);
-}
-
-/* A group's scales and mins, for one half of the panel. The mins are scaled to suit cpu_q8's offsets.
- */
-INLINE void load_scales(const shape s, const omni_format *format, const uint8_t *header, size_t group,
-                        size_t half, vf *scale, vf *min)
-{
-    *scale = load_scale(format, header + half * 2 * LANES);
-    if (s.has_min)
-        *min = load_scale(format, header + (2 + half) * 2 * LANES) * (1.0f / 128);
-    if (!format->sub_bits)
-        return;
-    const uint8_t *subs = header + (size_t)(s.has_min ? 4 : 2) * PANEL + half * LANES;
-    if (!s.has_min) {
-        *scale *= to_float(load_i8(subs + group * PANEL));
-    } else if (format->sub_bits == 4) {
-        vi both = load_i8(subs + group * PANEL);
-        *scale *= to_float(both & 15);
-        *min *= to_float(both >> 4 & 15);
-    } else {
-        *scale *= to_float(load_i8(subs + group * 2 * PANEL));
-        *min *= to_float(load_i8(subs + (group * 2 + 1) * PANEL));
+    const int count = operands(s) * s.group / STEP;
+    const bool narrow = SMALL_RUN(s.bits) != 0 && !is_wide(s);
+    const int run = narrow ? MIN(count, SMALL_RUN(s.bits)) : count;
+    vi partial[CODE_ROWS][2];
+    UNROLL
+    for (int n = 0; n < count; n++) {
+        const int i = part * count + n;
+        vi w[2];
+        UNROLL
+        for (int h = 0; h < 2; h++)
+            w[h] = strip ? load_i(from->words + strip_offset(i, vector + h)) : load_operand(s, from, vector + h, i);
+        UNROLL
+        for (int r = 0; r < rows; r++) {
+            vi a = splat_word(in + r * input_bytes(s) + (size_t)4 * i);
+            UNROLL
+            for (int h = 0; h < 2; h++) {
+                vi sum = n % run ? partial[r][h] : (vi){0};
+                sum = is_wide(s) ? dot_i16(sum, w[h], a) : dot_bytes(sum, w[h], a);
+                PIN(sum);
+                partial[r][h] = sum;
+                if ((n + 1) % run == 0)
+                    dots[r][h] = narrow ? widen_sums(n < run ? (vi){0} : dots[r][h], sum) : sum;
+            }
+        }
     }
 }
 
-INLINE int32_t group_offset(const shape s, const cpu_q8 *a, const int part)
+INLINE void add_group(const int rows, const shape s, const bool strip, const source *from,
+                      const int vector, const int part, const uint8_t *in, vf sums[][STEP_VECTORS])
 {
-    return s.group == STEP ? a->offset : a->half_offsets[part];
-}
-
-/* The dot products of one group: `part` of a step. Each starts from what the codes' zero takes away.
- */
-INLINE void dot_group(const int rows, const shape s, const omni_format *format, const uint8_t *words,
-                      const cpu_q8 *a, const int part, vi dots[][2])
-{
-    const bool full_range = s.bits == 8 || s.has_table;
-    const int quads = s.group / 4;
+    vi dots[CODE_ROWS][2];
+    dot_group(rows, s, strip, from, vector, part, in, dots);
+    vf scale[2] = {0}, min[2] = {0};
+    UNROLL
+    for (int h = 0; h < 2; h++) {
+        if (s.bits == 16)
+            continue;
+        if (!strip) {
+            load_scales(s, from, vector + h, part, &scale[h], &min[h]);
+            scale[h] *= 1.0f / (float)(1 << place(s));
+            continue;
+        }
+        scale[h] = load_f(from->words + strip_offset(strip_scale_word(s, part), vector + h));
+        if (s.has_min)
+            min[h] = load_f(from->words + strip_offset(strip_scale_word(s, part) + 1, vector + h));
+    }
     UNROLL
     for (int r = 0; r < rows; r++) {
-        vi offset = splat_i(group_offset(s, &a[r], part));
-        vi start = full_range ? offset : offset >> (8 - s.bits);
-        dots[r][0] = dots[r][1] = (full_range ? SIGNED_BYTES : s.has_min) ? (vi){0} : start;
-    }
-#ifdef NARROW_SUMS
-    vi partial[CODE_ROWS][2] = {0};
-#else
-    vi(*partial)[2] = dots;
-#endif
-    UNROLL
-    for (int i = 0; i < quads; i++) {
-        const int j = part * quads + i;
-        vi w[2] = {load_quad(s, format, words, j), load_quad(s, format, words + VECTOR_BYTES, j)};
+        const cpu_q8 *a = (const cpu_q8 *)in + r;
+        vf unit = splat_f(is_wide(s) ? ((const cpu_i16 *)in)[r].scale : a->scale), offset = {0};
+        if (zero(s) || s.has_min)
+            offset = splat_f(s.group == STEP ? a->offset : a->half_offsets[part]);
+        if (zero(s))
+            offset *= (float)zero(s) / offset_zero(s);
         UNROLL
-        for (int r = 0; r < rows; r++) {
-            vi quad = splat_word(a[r].codes + (size_t)4 * j);
-            UNROLL
-            for (int h = 0; h < 2; h++) {
-                if (full_range) {
-                    dots[r][h] = dot_bytes(dots[r][h], w[h], quad);
-                    continue;
-                }
-                partial[r][h] = dot_small(partial[r][h], w[h], quad);
-#ifdef NARROW_SUMS
-                if ((i + 1) % MIN(quads, SMALL_RUN(s.bits)) == 0) {
-                    dots[r][h] = widen_small(dots[r][h], partial[r][h]);
-                    partial[r][h] = (vi){0};
-                }
-#endif
-            }
+        for (int h = 0; h < 2; h++) {
+            vf x = to_float(dots[r][h]), sum = sums[r][vector + h];
+            if (s.bits == 16)
+                sum = fma_f(x, unit, sum);
+            else
+                sum = fma_f(zero(s) ? fma_f(x, unit, offset) : x * unit, scale[h], sum);
+            sums[r][vector + h] = s.has_min ? fma_f(min[h], offset, sum) : sum;
         }
     }
 }
 
-INLINE void add_step(const int rows, const shape s, const omni_format *format, const uint8_t *header,
-                     size_t step, const uint8_t *words, const cpu_q8 *a, vf sums[][2])
+INLINE void add_step(const int rows, const shape s, const bool strip, const source *from,
+                     const uint8_t *in, vf sums[][STEP_VECTORS])
 {
-    const int parts = STEP / s.group;
     UNROLL
-    for (int part = 0; part < parts; part++) {
-        vi dots[ROW_UNIT][2];
-        dot_group(rows, s, format, words, a, part, dots);
-        vf scale[2], min[2] = {0};
-        load_scales(s, format, header, step * parts + part, 0, &scale[0], &min[0]);
-        load_scales(s, format, header, step * parts + part, 1, &scale[1], &min[1]);
+    for (int vector = 0; vector < STEP_VECTORS; vector += 2) {
         UNROLL
-        for (int r = 0; r < rows; r++) {
-            UNROLL
-            for (int h = 0; h < 2; h++) {
-                vf x = to_float(dots[r][h]) * scale[h];
-                if (s.has_min)
-                    x = fma_f(min[h], to_float(splat_i(group_offset(s, &a[r], part))), x);
-                sums[r][h] = fma_f(x, splat_f(a[r].scale), sums[r][h]);
-            }
+        for (int part = 0; part < STEP / s.group; part++) {
+            add_group(rows, s, strip, from, vector, part, in, sums);
+            /* Otherwise the compiler keeps the inputs for the next panel, and spills them. */
+            if (!sums_fit(rows))
+                FORGET_MEMORY();
         }
     }
 }
 
-INLINE void code_tile(const int rows, const shape s, const cpu_matrix *weight, const uint8_t *panel,
-                      const uint8_t *tile, float *out)
+INLINE void direct_tile(const int rows, const shape s, const cpu_piece *piece, const uint8_t *in,
+                        vf out[][STEP_VECTORS])
 {
-    const omni_format *format = &weight->desc->format;
-    const int step_bytes = s.bits * 2 * VECTOR_BYTES;
-    const cpu_q8 *a = (const cpu_q8 *)tile;
-    const uint8_t *header = panel;
-    size_t last_in_block = format->block / STEP - 1;
-    vf sums[ROW_UNIT][2];
-    UNROLL
-    for (int r = 0; r < rows; r++)
-        sums[r][0] = sums[r][1] = (vf){0};
-    for (size_t step = 0; step < weight->steps; step++, panel += step_bytes, a += rows) {
-        if ((step & last_in_block) == 0) {
-            header = panel;
-            panel += weight->header_bytes;
-            for (const uint8_t *at = header; at < panel; at += 64)
-                prefetch(at, 64);
-        }
-        prefetch(panel, step_bytes);
-        add_step(rows, s, format, header, step & last_in_block, panel, a, sums);
+    const cpu_matrix weight = *piece->weight;
+    vf held[CODE_ROWS][STEP_VECTORS], (*sums)[STEP_VECTORS] = sums_fit(rows) ? held : out;
+    copy_sums(sums_fit(rows) ? rows : 0, held, out);
+    for (size_t step = piece->first, end = piece->end, band = piece->band; step < end; step++, in += rows * input_bytes(s)) {
+        source from = source_at(s, &weight, band, step);
+        prefetch_step(s.bits, from.words, from.strand_bytes);
+        if (s.bits < 16)
+            __builtin_prefetch(from.header + HEADER_PREFETCH_BYTES + from.in_block * 64);
+        add_step(rows, s, false, &from, in, sums);
     }
-    UNROLL
-    for (int r = 0; r < rows; r++, out += STEP) {
-        store_f(out, sums[r][0]);
-        store_f(out + LANES, sums[r][1]);
+    copy_sums(sums_fit(rows) ? rows : 0, out, held);
+}
+
+/* Meanwhile it fetches the next tile's inputs, and its share of the next piece's weights. */
+INLINE void strip_tile(const shape s, const cpu_piece *piece, const uint8_t *strip, const uint8_t *in,
+                       size_t tile, size_t tiles, vf out[][STEP_VECTORS])
+{
+    const size_t bytes = CODE_ROWS * input_bytes(s), steps = piece->end - piece->first;
+    const size_t tile_bytes = piece->weight->steps * bytes;
+    for (size_t strand = tile; strand <= strands(s.bits); strand += tiles) {
+        source next = source_at(s, piece->weight, piece->band, piece->end - 1);
+        if (strand < strands(s.bits))
+            prefetch(next.words + strand * next.strand_bytes, (steps + 1) * strand_step_bytes(s.bits));
+        else if (s.bits < 16)
+            prefetch(next.header, ((steps >> piece->weight->block_shift) + 1) * piece->weight->header_bytes);
+    }
+    vf held[CODE_ROWS][STEP_VECTORS], (*sums)[STEP_VECTORS] = sums_fit(CODE_ROWS) ? held : out;
+    copy_sums(sums_fit(CODE_ROWS) ? CODE_ROWS : 0, held, out);
+    for (size_t step = 0; step < steps; step++, in += bytes, strip += strip_words(s) * WORD_BYTES) {
+        prefetch(in + tile_bytes, bytes);
+        add_step(CODE_ROWS, s, true, &(source){.words = strip}, in, sums);
+    }
+    copy_sums(sums_fit(CODE_ROWS) ? CODE_ROWS : 0, out, held);
+}
+
+INLINE void unpack(const shape s, const cpu_piece *piece, uint8_t *strip)
+{
+    const cpu_matrix weight = *piece->weight;
+    for (size_t step = piece->first; step < piece->end; step++, strip += strip_words(s) * WORD_BYTES)
+        unpack_step(s, source_at(s, &weight, piece->band, step), strip);
+}
+
+INLINE void read_step(const shape s, const uint8_t *strip, size_t output, float *out)
+{
+    const uint8_t *own = strip + output * 4;
+    for (int i = 0; i < STEP; i++) {
+        int level = own[i / 4 * WORD_BYTES + i % 4];
+        if (is_wide(s))
+            level = ((const int16_t *)(own + (size_t)(paired(i) / 2) * WORD_BYTES))[paired(i) % 2];
+        else if (BYTES == BYTES_SIGNED)
+            level = (level ^ 128) - 128;
+        const float *scale = (const float *)(own + strip_offset(strip_scale_word(s, i / s.group), 0));
+        out[i] = (float)(level - zero(s));
+        if (s.bits < 16)
+            out[i] = *scale * out[i] - (s.has_min ? scale[STEP] * offset_zero(s) : 0);
     }
 }
 
 /* bits, group, has_min, has_table */
-#define SHAPES(X)  \
-    X(8, 32, 0, 0) \
-    X(6, 32, 0, 0) \
-    X(6, 16, 0, 0) \
-    X(5, 32, 0, 0) \
-    X(5, 32, 1, 0) \
-    X(4, 32, 0, 0) \
-    X(4, 32, 1, 0) \
-    X(4, 32, 0, 1) \
-    X(3, 16, 0, 0) \
+#define SHAPES(X)   \
+    X(16, 32, 0, 0) \
+    X(8, 32, 0, 0)  \
+    X(6, 32, 0, 0)  \
+    X(6, 16, 0, 0)  \
+    X(5, 32, 0, 0)  \
+    X(5, 32, 1, 0)  \
+    X(4, 32, 0, 0)  \
+    X(4, 32, 1, 0)  \
+    X(4, 32, 0, 1)  \
+    X(3, 16, 0, 0)  \
     X(2, 16, 1, 0)
 
-#define KERNEL(bits, group, min, table)                                                              \
-    static void tile_##bits##_##group##_##min##table(const cpu_matrix *weight, const uint8_t *panel, \
-                                                     const uint8_t *tile, uint32_t rows, float *out) \
-    {                                                                                                \
-        const shape s = {bits, group, min, table};                                                   \
-        WITH_CONSTANT_ROWS(rows, CODE_ROWS, code_tile, s, weight, panel, tile, out)                  \
-    }
-SHAPES(KERNEL)
+#define KERNELS_(name, s)                                                                                \
+    static void direct_##name(const cpu_piece *piece, const uint8_t *in, uint32_t rows, step_sums *out)  \
+    {                                                                                                    \
+        WITH_CONSTANT_ROWS(rows, CODE_ROWS, direct_tile, s, piece, in, out)                              \
+    }                                                                                                    \
+    static void unpack_##name(const cpu_piece *piece, uint8_t *strip)                                    \
+    {                                                                                                    \
+        unpack(s, piece, strip);                                                                         \
+    }                                                                                                    \
+    static void strip_##name(const cpu_piece *piece, const uint8_t *strip, const uint8_t *in,            \
+                             size_t tile, size_t tiles, step_sums *out)                                  \
+    {                                                                                                    \
+        strip_tile(s, piece, strip, in, tile, tiles, out);                                               \
+    }                                                                                                    \
+    static void read_##name(const cpu_piece *piece, size_t output, float *out)                           \
+    {                                                                                                    \
+        _Alignas(64) uint8_t strip[(STEP / 2 + 1) * WORD_BYTES];                                         \
+        unpack_##name(piece, strip);                                                                     \
+        read_step(s, strip, output, out);                                                                \
+    }                                                                                                    \
+    static const cpu_kernels kernels_##name = {direct_##name, unpack_##name, strip_##name, read_##name};
+#define KERNELS(bits, group, min, table) KERNELS_(bits##_##group##_##min##table, ((shape){bits, group, min, table}))
+SHAPES(KERNELS)
 
-tile_kernel *TIERED(code_kernel)(const omni_format *format)
+const cpu_kernels *TIERED(code_kernels)(const omni_format *format, cpu_form *form)
 {
-#define CHOOSE(b, g, min, table)                                                   \
-    if (format->bits == (b) && format->group == (g) && format->has_min == (min) && \
-        format->has_table == (table))                                              \
-        return tile_##b##_##g##_##min##table;
+    static const omni_format halves = {.bits = 16, .group = STEP};
+    if (format->type != OMNI_CODES)
+        format = &halves;
+#define CHOOSE(b, g, min, table)                                                                                  \
+    if (format->bits == (b) && format->group == (g) && format->has_min == (min) && format->has_table == (table)) { \
+        *form = is_wide((shape){b, g, min, table}) ? FORM_I16 : FORM_Q8;                                          \
+        return &kernels_##b##_##g##_##min##table;                                                                 \
+    }
     SHAPES(CHOOSE)
     return NULL;
 }

@@ -1,10 +1,10 @@
 /* Plain C over 128-bit vectors, for any little-endian CPU. See vector.h. */
 
-enum { FLOAT_ROWS = 4, CODE_ROWS = 2, SIGNED_BYTES = 1 };
-#define SMALL_RUN(bits) 8
+enum { FLOAT_ROWS = 4, CODE_ROWS = 2, REGISTERS = 16 };
+#define BYTES BYTES_WIDENED
+#define PIN(v) (void)(v)
 
 typedef int16_t vs __attribute__((vector_size(VECTOR_BYTES)));
-typedef uint16_t vus __attribute__((vector_size(VECTOR_BYTES)));
 typedef uint8_t vb __attribute__((vector_size(VECTOR_BYTES)));
 
 INLINE vf fma_f(vf a, vf b, vf c)
@@ -97,7 +97,11 @@ INLINE vi low_halves(vi v)
 
 INLINE vi dot_i16(vi sum, vi a, vi b)
 {
+#ifdef __SSE2__
+    return (vi)((vu)sum + (vu)__builtin_ia32_pmaddwd128((vs)a, (vs)b));
+#else
     return (vi)((vu)sum + (vu)(low_halves(a) * low_halves(b)) + (vu)((a >> 16) * (b >> 16)));
+#endif
 }
 
 INLINE vi dot_bytes(vi sum, vi w, vi a)
@@ -106,8 +110,6 @@ INLINE vi dot_bytes(vi sum, vi w, vi a)
     vi pairs = (vi)(even + (vus)((vs)w >> 8) * (vus)((vs)a >> 8));
     return sum + low_halves(pairs) + (pairs >> 16);
 }
-
-#define dot_small dot_bytes
 
 INLINE vi lookup(const int8_t *table, vi codes)
 {

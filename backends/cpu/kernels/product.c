@@ -1,14 +1,27 @@
 /* A product's tiles, and what follows them while their sums are still in L1. */
 #include "cpu/kernels/tier.h"
 
-static tile_kernel *kernel_for(const omni_format *format)
+const cpu_kernels *TIERED(kernels_for)(const omni_format *format, cpu_form *form)
 {
-    return format->type == OMNI_CODES ? TIERED(code_kernel)(format) : TIERED(float_kernel)(format);
+    const cpu_kernels *floats = TIERED(float_kernels)(format, form);
+    return floats ? floats : TIERED(code_kernels)(format, form);
 }
 
-bool TIERED(supports)(const omni_format *format)
+/* For f16 and bf16 that became int16, the unit of each of a band's outputs. Otherwise NULL. */
+static const float *units_of(const cpu_matrix *weight, size_t band)
 {
-    return kernel_for(format) != NULL;
+    return weight->words == 16 && weight->form == FORM_I16 ? (const float *)weight->headers + band * STEP : NULL;
+}
+
+void TIERED(add_row)(const cpu_matrix *matrix, size_t row, float scale, float *out)
+{
+    const float *units = units_of(matrix, row / STEP);
+    float unit = units ? units[row % STEP] : 1, weights[STEP];
+    for (size_t step = 0; step < matrix->steps; step++, out += STEP) {
+        matrix->kernels->read(&(cpu_piece){matrix, row / STEP, step, step + 1}, row % STEP, weights);
+        for (size_t i = 0; i < MIN(STEP, matrix->desc->columns - step * STEP); i++)
+            out[i] += scale * (unit * weights[i]);
+    }
 }
 
 /* By Abramowitz and Stegun's formula 7.1.26 for erfc, within 2e-7. */
@@ -40,68 +53,76 @@ INLINE vf activate(uint32_t activation, vf x)
     }
 }
 
-typedef float unit_sums[ROW_UNIT][STEP];
+/* Pieces are cut so that each stays in L1 while all the tiles pass. */
+static void sum_band(const cpu_value *in, const cpu_matrix *weight, size_t band, size_t first_row,
+                     size_t rows, uint8_t *strip, step_sums *sums)
+{
+    const cpu_kernels *kernels = weight->kernels;
+    size_t height = tile_rows(weight->form), bytes = form_step_bytes(weight->form);
+    size_t stripped = kernels->unpack && rows >= 2 * height ? rows / height : 0;
+    size_t steps = weight->form == FORM_Q8 && weight->desc->format.group == STEP ? 16 : 8;
+    steps = rows <= height ? weight->steps : divide_up(weight->steps, divide_up(weight->steps, steps));
+    memset(sums, 0, rows * sizeof *sums);
+    for (cpu_piece piece = {weight, band, 0, 0}; piece.first < weight->steps; piece.first += steps) {
+        piece.end = MIN(piece.first + steps, weight->steps);
+        if (stripped)
+            kernels->unpack(&piece, strip);
+        for (size_t tile = 0, row = 0; row < rows; tile++, row += height) {
+            size_t own = MIN(height, rows - row);
+            const uint8_t *at = tile_at(in, weight->form, first_row + row) + piece.first * own * bytes;
+            if (tile < stripped)
+                kernels->strip(&piece, strip, at, tile, stripped, sums + row);
+            else
+                kernels->direct(&piece, at, own, sums + row);
+        }
+    }
+}
 
 /* The product by `weight`, or by `weight2` if `which` is 1. */
 static void multiply(const cpu_product *p, size_t which, size_t first_row, size_t rows, size_t column,
-                     unit_sums sums)
+                     uint8_t *strip, step_sums *sums)
 {
     const cpu_matrix *weight = which ? p->weight2 : p->weight;
-    const float *bias = which ? p->bias2 : p->bias, *adapted = p->adapted[which];
-    tile_kernel *kernel = kernel_for(&weight->desc->format);
-    size_t height = tile_rows(weight->form);
-    const uint8_t *panel = weight->data + p->matrix * weight->matrix_bytes +
-                           column * (STEP / PANEL) * weight->panel_bytes;
-    for (size_t at = 0; at < STEP; at += PANEL, panel += weight->panel_bytes)
-        for (size_t r = 0; r < rows; r += height)
-            kernel(weight, panel, tile_at(&p->in, weight->form, first_row + r), MIN(height, rows - r),
-                   &sums[r][at]);
+    size_t band = p->matrix * weight->bands + column;
+    const float *bias = which ? p->bias2 : p->bias, *adapted = p->adapted[which], *units = units_of(weight, band);
+    sum_band(&p->in, weight, band, first_row, rows, strip, sums);
+    for (size_t r = 0; units && r < rows; r++)
+        for (size_t v = 0; v < STEP_VECTORS; v++)
+            sums[r][v] *= load_f(units + v * LANES);
     for (size_t r = 0; bias && r < rows; r++)
-        for (size_t at = 0; at < STEP; at += LANES)
-            store_f(&sums[r][at], load_f(&sums[r][at]) + load_f(bias + column * STEP + at));
+        for (size_t v = 0; v < STEP_VECTORS; v++)
+            sums[r][v] += load_f(bias + column * STEP + v * LANES);
     for (size_t r = 0; adapted && r < rows; r++)
         for (size_t at = 0; at < MIN(STEP, p->out.stride - column * STEP); at++)
-            sums[r][at] += adapted[(first_row + r) * p->out.stride + column * STEP + at];
+            ((float *)sums[r])[at] += adapted[(first_row + r) * p->out.stride + column * STEP + at];
 }
 
-static void finish(const cpu_product *p, size_t first_row, size_t rows, size_t column, unit_sums sums,
-                   unit_sums factors)
+static void finish(const cpu_product *p, size_t first_row, size_t rows, size_t column, step_sums *sums,
+                   step_sums *factors)
 {
-    const omni_op *op = p->op;
+    const omni_op op = *p->op;
+    const float *residual = p->residual ? p->residual + first_row * p->out.stride + column * STEP : NULL;
+    bool gated = p->weight2;
     for (size_t r = 0; r < rows; r++) {
-        for (size_t at = 0; at < STEP; at += LANES) {
-            vf x = activate(op->activation, load_f(&sums[r][at]));
-            x *= p->weight2 ? load_f(&factors[r][at]) : splat_f(op->scale);
-            if (op->cap != 0)
-                x = cap_f(x, op->cap);
-            if (p->residual)
-                x += load_f(p->residual + (first_row + r) * p->out.stride + column * STEP + at);
-            store_f(&sums[r][at], x);
+        if (residual)
+            prefetch((const uint8_t *)(residual + (r + ROW_UNIT) * p->out.stride), sizeof *sums);
+        for (size_t v = 0; v < STEP_VECTORS; v++) {
+            vf x = activate(op.activation, sums[r][v]);
+            x *= gated ? factors[r][v] : splat_f(op.scale);
+            if (op.cap != 0)
+                x = cap_f(x, op.cap);
+            sums[r][v] = residual ? x + load_f(residual + r * p->out.stride + v * LANES) : x;
         }
     }
-    for (size_t r = 0; r < rows; r++)
-        TIERED(emit)(&p->out, first_row + r, column, 1, sums[r]);
+    TIERED(emit_column)(&p->out, first_row, rows, column, (const float *)sums);
 }
 
-/* The outputs' cache lines arrive while the tiles run. */
-static void prefetch_outputs(const cpu_value *out, size_t first_row, size_t rows, size_t column)
+void TIERED(product)(const cpu_product *p, uint32_t first_row, uint32_t rows, uint32_t column,
+                     cpu_product_scratch *scratch)
 {
-    for (size_t r = 0; out->plain && r < rows; r++) {
-        const float *at = out->plain + (first_row + r) * out->stride + column * STEP;
-        __builtin_prefetch(at, 1);
-        __builtin_prefetch(at + STEP / 2, 1);
-    }
-}
-
-void TIERED(product)(const cpu_product *p, uint32_t first_row, uint32_t rows, uint32_t column)
-{
-    _Alignas(64) unit_sums sums, factors;
-    for (size_t row = first_row; row < first_row + rows; row += ROW_UNIT) {
-        size_t height = MIN(ROW_UNIT, first_row + rows - row);
-        prefetch_outputs(&p->out, row, height, column);
-        multiply(p, 0, row, height, column, sums);
-        if (p->weight2)
-            multiply(p, 1, row, height, column, factors);
-        finish(p, row, height, column, sums, factors);
-    }
+    step_sums *sums = (step_sums *)scratch->sums, *factors = sums + rows;
+    multiply(p, 0, first_row, rows, column, scratch->strip, sums);
+    if (p->weight2)
+        multiply(p, 1, first_row, rows, column, scratch->strip, factors);
+    finish(p, first_row, rows, column, sums, factors);
 }

@@ -1,14 +1,35 @@
 /* Kernels over one row: staging it for a product, norms, and the encoding of a head. */
 #include "cpu/kernels/tier.h"
 
-INLINE void quantise_step(const float *in, cpu_q8 *out)
+/* As integers, NaN is the largest magnitude, so it reaches the scale and is not lost. */
+INLINE float peak_of_step(const float *in)
 {
-    /* As integers, NaN is the largest magnitude, so it reaches the scale and is not lost. */
     vi sizes = {0};
     UNROLL
     for (size_t v = 0; v < STEP_VECTORS; v++)
         sizes = max_i(sizes, load_i(in + v * LANES) & INT32_MAX);
-    float most = ((vf)splat_i(top_i(sizes)))[0];
+    return ((vf)splat_i(top_i(sizes)))[0];
+}
+
+INLINE void step_to_i16(const float *in, cpu_i16 *out)
+{
+    vf sizes = {0};
+    UNROLL
+    for (size_t v = 0; v < STEP_VECTORS; v++)
+        sizes += (vf)(load_i(in + v * LANES) & INT32_MAX);
+    float total = sum_f(sizes) / 2, most = peak_of_step(in), size = total > most ? total : most;
+    /* A power of two, so that inputs of few bits stay exact. The margin is for the rounding. */
+    vu exponent = (vu)splat_f(MAX(0x1p-110f, size) * (1 + 0x1p-10f)) & 0x7f800000;
+    vf inverse = (vf)(((254U + 14) << 23) - exponent);
+    UNROLL
+    for (size_t i = 0; i < STEP; i += PANEL)
+        store_pairs(out->codes + i, load_f(in + i) * inverse, load_f(in + i + LANES) * inverse);
+    out->scale = ((vf)exponent)[0] * 0x1p-14f;
+}
+
+INLINE void quantise_step(const float *in, cpu_q8 *out)
+{
+    float most = peak_of_step(in);
     float inverse = most > 1e-30f ? 127 / most : 0;
     vi codes[STEP_VECTORS];
     vu halves = {0}; /* the sum of the second half above that of the first */
@@ -23,21 +44,19 @@ INLINE void quantise_step(const float *in, cpu_q8 *out)
     uint32_t both = sum_i((vi)halves);
     int32_t first = (int16_t)both, second = (int16_t)((both - first) >> 16);
     out->scale = most * (1.0f / 127);
-    out->offset = -128 * (first + second);
-    out->half_offsets[0] = -128 * first;
-    out->half_offsets[1] = -128 * second;
+    out->offset = out->scale * (float)(-STEP_ZERO * (first + second));
+    out->half_offsets[0] = out->scale * (float)(-HALF_ZERO * first);
+    out->half_offsets[1] = out->scale * (float)(-HALF_ZERO * second);
 }
 
-INLINE void stage(const cpu_value *out, const cpu_form form, uint32_t row, uint32_t first,
-                  uint32_t steps, const float *in)
+/* `count` steps, to places `apart` steps from each other. */
+INLINE void stage_run(const cpu_form form, const float *in, size_t count, uint8_t *to, size_t apart)
 {
-    if (!out->staged[form])
-        return;
-    size_t top = row - row % tile_rows(form), height = MIN(tile_rows(form), out->rows - top);
-    uint8_t *to = tile_at(out, form, top) + (first * height + row - top) * form_step_bytes(form);
-    for (size_t i = 0; i < steps; i++, in += STEP, to += height * form_step_bytes(form)) {
+    for (size_t i = 0; i < count; i++, in += STEP, to += apart * form_step_bytes(form)) {
         if (form == FORM_Q8)
             quantise_step(in, (cpu_q8 *)to);
+        if (form == FORM_I16)
+            step_to_i16(in, (cpu_i16 *)to);
         if (form == FORM_F32)
             memcpy(to, in, STEP * sizeof *in);
 #ifdef TIER_BF16_DOT
@@ -47,19 +66,47 @@ INLINE void stage(const cpu_value *out, const cpu_form form, uint32_t row, uint3
     }
 }
 
+/* Where a step of a row is staged. `height` receives that of its tile. */
+INLINE uint8_t *staged_at(const cpu_value *out, const cpu_form form, size_t row, size_t step, size_t *height)
+{
+    size_t top = row - row % tile_rows(form);
+    *height = MIN(tile_rows(form), out->rows - top);
+    return tile_at(out, form, top) + (step * *height + row - top) * form_step_bytes(form);
+}
+
+INLINE void put_plain(const cpu_value *out, size_t row, size_t step, const float *in)
+{
+    float *to = out->plain + row * out->stride + step * STEP;
+    if ((step + 1) * STEP <= out->stride)
+        memcpy(to, in, STEP * sizeof *in);
+    else
+        memcpy(to, in, (out->stride - step * STEP) * sizeof *in);
+}
+
 void TIERED(emit)(const cpu_value *out, uint32_t row, uint32_t first, uint32_t steps, const float *in)
 {
-    for (size_t i = 0; out->plain && i < steps; i++) {
-        size_t column = (first + i) * STEP;
-        float *to = out->plain + row * out->stride + column;
-        if (column + STEP <= out->stride)
-            memcpy(to, in + i * STEP, STEP * sizeof *in);
-        else
-            memcpy(to, in + i * STEP, (out->stride - column) * sizeof *in);
+    for (size_t i = 0; out->plain && i < steps; i++)
+        put_plain(out, row, first + i, in + i * STEP);
+    UNROLL
+    for (cpu_form form = 0; form < FORM_COUNT; form++) {
+        size_t height;
+        if (!out->staged[form])
+            continue;
+        uint8_t *to = staged_at(out, form, row, first, &height);
+        stage_run(form, in, steps, to, height);
     }
-    stage(out, FORM_F32, row, first, steps, in);
-    stage(out, FORM_BF16, row, first, steps, in);
-    stage(out, FORM_Q8, row, first, steps, in);
+}
+
+void TIERED(emit_column)(const cpu_value *out, size_t first_row, size_t rows, size_t column, const float *in)
+{
+    for (size_t r = 0; out->plain && r < rows; r++)
+        put_plain(out, first_row + r, column, in + r * STEP);
+    UNROLL
+    for (cpu_form form = 0; form < FORM_COUNT; form++)
+        for (size_t r = 0, height; out->staged[form] && r < rows; r += height) {
+            uint8_t *to = staged_at(out, form, first_row + r, column, &height);
+            stage_run(form, in + r * STEP, height, to, 1);
+        }
 }
 
 /* Over whole steps. */

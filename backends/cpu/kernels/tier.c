@@ -6,11 +6,9 @@
 const cpu_tier TIERED(tier) = {
     .name = QUOTE(TIER),
     .panel = PANEL,
-    .signed_bytes = SIGNED_BYTES,
-#ifdef TIER_BF16_DOT
-    .bf16_dot = true,
-#endif
-    .supports = TIERED(supports),
+    .kernels_for = TIERED(kernels_for),
+    .pack = TIERED(pack),
+    .add_row = TIERED(add_row),
     .emit = TIERED(emit),
     .norm = TIERED(norm),
     .product = TIERED(product),

@@ -6,7 +6,7 @@
 
 INLINE uint32_t tile_rows(cpu_form form)
 {
-    return form == FORM_Q8 ? CODE_ROWS : FLOAT_ROWS;
+    return form == FORM_Q8 || form == FORM_I16 ? CODE_ROWS : FLOAT_ROWS;
 }
 
 /* The tile that starts at `row`. */
@@ -18,29 +18,92 @@ INLINE uint8_t *tile_at(const cpu_value *value, cpu_form form, size_t row)
 /* The L2 norm of a head in int16, and the sum of a span of attention weights. */
 enum { CODE_NORM = 32760 };
 
-/* Weights are asked for this many bytes ahead, which hides the latency of memory. */
-enum { PREFETCH_BYTES = 2048 };
+/* The zeros of unsigned codes for which cpu_q8's offsets are worked out: the commonest ones. */
+enum { STEP_ZERO = BYTES == BYTES_OFFSET ? 128 : 8, HALF_ZERO = BYTES == BYTES_OFFSET ? 128 : 32 };
 
-INLINE void prefetch(const uint8_t *at, const int bytes)
+#ifndef PF
+#define PF 512
+#endif
+enum { PREFETCH_BYTES = PF, HEADER_PREFETCH_BYTES = 512 };
+
+INLINE void prefetch(const uint8_t *at, const size_t bytes)
 {
-    UNROLL
-    for (int i = 0; i < bytes; i += 64)
-        __builtin_prefetch(at + PREFETCH_BYTES + i, 0, 3);
+    _Pragma("GCC unroll 8") for (size_t i = 0; i < bytes; i += 64)
+        __builtin_prefetch(at + i, 0, 3);
 }
 
-/* One panel times one tile. The sums go to `out`, whose rows are STEP floats apart. */
-typedef void tile_kernel(const cpu_matrix *weight, const uint8_t *panel, const uint8_t *tile,
-                         uint32_t rows, float *out);
+INLINE void prefetch_step(const int words, const uint8_t *step, size_t strand_bytes)
+{
+    UNROLL
+    for (int word = 0; word < (PREFETCH_BYTES > 0) * words; word++)
+        prefetch(step + word_offset(words, strand_bytes, word) + PREFETCH_BYTES, WORD_BYTES);
+}
 
-tile_kernel *TIERED(float_kernel)(const omni_format *format);
-tile_kernel *TIERED(code_kernel)(const omni_format *format);
+/* Where element `i` of a step lies in cpu_i16. */
+INLINE int paired(int i)
+{
+    return (i & ~3) | (i & 1) << 1 | (i >> 1 & 1);
+}
 
-bool TIERED(supports)(const omni_format *format);
+INLINE void store_pairs(int16_t *to, vf a, vf b)
+{
+    store_i16(to, round_i(__builtin_shufflevector(a, a, PAIRED_LANES)), round_i(__builtin_shufflevector(b, b, PAIRED_LANES)));
+}
+
+INLINE vf load_half(uint8_t type, const void *from)
+{
+    return type == OMNI_F16 ? (vf)load_f16(from) : (vf)((vu)load_u16(from) << 16);
+}
+
+/* One row's sums for a band. */
+typedef vf step_sums[STEP_VECTORS];
+
+/* Whether a tile's sums can stay in registers, beside its dot products. */
+INLINE bool sums_fit(const int rows)
+{
+    return rows * (STEP_VECTORS + 2) + 6 <= REGISTERS;
+}
+
+INLINE void copy_sums(const int rows, step_sums *to, step_sums *from)
+{
+    UNROLL
+    for (int r = 0; r < rows; r++) {
+        UNROLL
+        for (int vector = 0; vector < STEP_VECTORS; vector++)
+            to[r][vector] = from[r][vector];
+    }
+}
+
+/* Some steps of one band. */
+typedef struct {
+    const cpu_matrix *weight;
+    size_t band, first, end;
+} cpu_piece;
+
+/* `direct` and `strip` add a piece times one tile to `out`, with the same bits. `in` is the tile at the
+ * piece's first step. */
+typedef struct cpu_kernels {
+    void (*direct)(const cpu_piece *piece, const uint8_t *in, uint32_t rows, step_sums *out);
+    /* For many rows: unpack once, then `tiles` whole tiles. Floats have neither. */
+    void (*unpack)(const cpu_piece *piece, uint8_t *strip);
+    void (*strip)(const cpu_piece *piece, const uint8_t *strip, const uint8_t *in, size_t tile, size_t tiles, step_sums *out);
+    /* One output's weights in a piece of one step. */
+    void (*read)(const cpu_piece *piece, size_t output, float *out);
+} cpu_kernels;
+
+const cpu_kernels *TIERED(float_kernels)(const omni_format *format, cpu_form *form);
+const cpu_kernels *TIERED(code_kernels)(const omni_format *format, cpu_form *form);
+
+const cpu_kernels *TIERED(kernels_for)(const omni_format *format, cpu_form *form);
+void TIERED(pack)(const cpu_matrix *matrix, size_t band, const omni_weight_chunk *chunk, size_t first, size_t rows);
+void TIERED(add_row)(const cpu_matrix *matrix, size_t row, float scale, float *out);
 void TIERED(emit)(const cpu_value *out, uint32_t row, uint32_t first, uint32_t steps,
                   const float *in);
+/* The same for one step of consecutive rows. */
+void TIERED(emit_column)(const cpu_value *out, size_t first_row, size_t rows, size_t column, const float *in);
 void TIERED(norm)(const omni_op *op, uint32_t count, const float *in, const float *weight,
                   const float *bias, float *out);
-void TIERED(product)(const cpu_product *product, uint32_t first_row, uint32_t rows, uint32_t column);
+void TIERED(product)(const cpu_product *product, uint32_t first_row, uint32_t rows, uint32_t column, cpu_product_scratch *scratch);
 float TIERED(encode_head)(const omni_op *op, const cpu_head *head, const float *in,
                           const float *weight, const float *angles, float *scratch, int16_t *codes);
 void TIERED(attend)(const cpu_span *span, cpu_partial *partials);

@@ -7,10 +7,11 @@
  *   load_f16, load_u16, load_i8  LANES narrow elements, widened
  *   store_i8, store_i16          two vectors, narrowed
  *   dot_i16(sum, a, b)           adds the products of pairs of int16
- *   dot_bytes(sum, w, a)         adds the products of quads of full-range bytes (see SIGNED_BYTES)
- *   dot_small(sum, w, a)         the same for unsigned w under 64, into a tier's own partial sums,
- *                                which widen_small(start, sum) makes int32 within SMALL_RUN(bits)
- * calls lookup(table, codes)         bytes under 16 through a table of 16
+ *   dot_bytes(sum, w, a)         adds the products of quads of bytes, of which BYTES says more
+ *   widen_sums(start, sum)       where SMALL_RUN(bits) is not 0, dot_bytes sums in int16, and this
+ *                                makes them int32 after that many calls at most
+ *   lookup(table, codes)         bytes under 16 through a table of 16
+ *   PIN(v)                       keeps the compiler from reordering a chain of sums, and spilling it
  */
 #ifndef CPU_VECTOR_H
 #define CPU_VECTOR_H
@@ -22,20 +23,30 @@
 
 #if defined(TIER_AVX512)
 #define LANES 16
+#define PAIRED_LANES 0, 2, 1, 3, 4, 6, 5, 7, 8, 10, 9, 11, 12, 14, 13, 15
 #elif defined(TIER_AVX2)
 #define LANES 8
+#define PAIRED_LANES 0, 2, 1, 3, 4, 6, 5, 7
 #else
 #define LANES 4
+#define PAIRED_LANES 0, 2, 1, 3
 #endif
+
+/* How a tier multiplies weights that fill a byte. */
+#define BYTES_OFFSET 0  /* dot_bytes takes them unsigned */
+#define BYTES_SIGNED 1  /* dot_bytes takes them signed */
+#define BYTES_WIDENED 2 /* as int16, since dot_bytes takes only unsigned ones under 64 */
 
 enum { PANEL = 2 * LANES, VECTOR_BYTES = 4 * LANES, STEP_VECTORS = STEP / LANES };
 
 typedef float vf __attribute__((vector_size(VECTOR_BYTES)));
 typedef int32_t vi __attribute__((vector_size(VECTOR_BYTES)));
 typedef uint32_t vu __attribute__((vector_size(VECTOR_BYTES)));
+typedef uint16_t vus __attribute__((vector_size(VECTOR_BYTES)));
 
+#define FORGET_MEMORY() __asm__ volatile("" ::: "memory")
 #define INLINE static inline __attribute__((always_inline))
-#define UNROLL _Pragma("GCC unroll 16")
+#define UNROLL _Pragma("GCC unroll 32")
 #define JOIN_(a, b) a##_##b
 #define JOIN(a, b) JOIN_(a, b)
 /* The name of this tier's copy of a function. */
@@ -101,6 +112,11 @@ INLINE vi lane_numbers(void)
 #include "cpu/kernels/avx2.h"
 #else
 #include "cpu/kernels/portable.h"
+#endif
+
+#ifndef SMALL_RUN
+#define SMALL_RUN(bits) 0
+#define widen_sums(start, sum) (sum)
 #endif
 
 /* 2^x, within 2e-7, for x clamped to f32's normal range. */

@@ -1,0 +1,160 @@
+/* Reading integer weights from a matrix or from a strip, which is some steps of one band unpacked to
+ * the operands of the dot products, with their scales in f32. */
+#ifndef CPU_CODES_H
+#define CPU_CODES_H
+
+#include "cpu/kernels/tier.h"
+
+/* What a kernel is compiled for. The rest of a format is read at run time, once for each group. */
+typedef struct {
+    int bits, group;
+    bool has_min, has_table;
+} shape;
+
+/* One step of a band. In a strip, `words` is all that is set. */
+typedef struct {
+    const uint8_t *words, *header;
+    size_t strand_bytes, in_block;
+    const omni_format *format;
+} source;
+
+INLINE bool full_range(const shape s)
+{
+    return s.bits == 8 || s.has_table;
+}
+
+/* Whether the operands are pairs of int16, and not quads of bytes. */
+INLINE bool is_wide(const shape s)
+{
+    return s.bits == 16 || (BYTES == BYTES_WIDENED && full_range(s));
+}
+
+INLINE int operands(const shape s)
+{
+    return is_wide(s) ? STEP / 2 : STEP / 4;
+}
+
+/* How far up its operand a code lies. That is free, and gives all offset codes one zero. */
+INLINE int place(const shape s)
+{
+    return s.bits == 16 ? 0 : is_wide(s) ? 8 : BYTES == BYTES_OFFSET && !s.has_table ? 8 - s.bits : 0;
+}
+
+/* The operand that stands for a level of 0. */
+INLINE int zero(const shape s)
+{
+    if (s.has_min || is_wide(s))
+        return 0;
+    return full_range(s) ? (BYTES == BYTES_OFFSET ? 128 : 0) : 1 << (s.bits - 1 + place(s));
+}
+
+/* The number of a strip's words in one step: operands, then scales and mins for each group. */
+INLINE size_t strip_words(const shape s)
+{
+    return operands(s) + (s.bits == 16 ? 0 : STEP / s.group * (1 + s.has_min));
+}
+
+INLINE source source_at(const shape s, const cpu_matrix *weight, size_t band, size_t step)
+{
+    size_t block = step >> weight->block_shift;
+    return (source){
+        .words = weight->data + (band * weight->steps + step) * strand_step_bytes(s.bits),
+        .header = weight->headers + (band * weight->blocks + block) * weight->header_bytes,
+        .strand_bytes = weight->strand_bytes,
+        .in_block = step - (block << weight->block_shift),
+        .format = &weight->desc->format,
+    };
+}
+
+INLINE vu load_word(const shape s, const source *from, const int word, const int vector)
+{
+    return (vu)load_i(from->words + word_offset(s.bits, from->strand_bytes, word) + (size_t)vector * VECTOR_BYTES);
+}
+
+/* Quad `j` of a plane of `width` bits that starts at word `first`, moved up by `up` bits. */
+INLINE vu plane_quad(const shape s, const source *from, const int vector, const int first,
+                     const int width, const int j, const int up)
+{
+    int shift = j % (8 / width) * width - up;
+    vu word = load_word(s, from, first + j / (8 / width), vector);
+    if (width == 8)
+        return word;
+    return (shift >= 0 ? word >> shift : word << -shift) & (((1U << width) - 1) << up) * 0x01010101U;
+}
+
+INLINE vi load_operand(const shape s, const source *from, const int vector, const int i)
+{
+    if (s.bits == 16)
+        return (vi)load_word(s, from, i, vector);
+    const int low = low_plane_bits(s.bits), j = is_wide(s) ? i / 2 : i, up = place(s) % 8;
+    vu codes = plane_quad(s, from, vector, 0, low, j, up);
+    if (s.bits > low)
+        codes |= plane_quad(s, from, vector, low, s.bits - low, j, low + up);
+    if (s.has_table)
+        codes = (vu)lookup(from->format->table, (vi)codes) ^ (BYTES == BYTES_OFFSET ? 0x80808080U : 0U);
+    if (is_wide(s))
+        return i % 2 ? (vi)(codes & 0xff00ff00) : (vi)((vus)codes << 8);
+    return (vi)codes;
+}
+
+/* The zero for which the activations' offsets are worked out. */
+INLINE float offset_zero(const shape s)
+{
+    return s.group == STEP ? STEP_ZERO : HALF_ZERO;
+}
+
+/* The scales of a group's codes, and its mins in units of offset_zero. */
+INLINE void load_scales(const shape s, const source *from, const int vector, const int part, vf *scale, vf *min)
+{
+    const omni_format *format = from->format;
+    *scale = load_half(format->scale_type, from->header + (size_t)vector * 2 * LANES);
+    if (s.has_min)
+        *min = load_half(format->scale_type, from->header + ((size_t)vector * LANES + STEP) * 2) * (1 / offset_zero(s));
+    if (!format->sub_bits)
+        return;
+    size_t group = from->in_block * (STEP / s.group) + part;
+    const uint8_t *subs = from->header + (size_t)(s.has_min ? 4 : 2) * STEP + (size_t)vector * LANES;
+    if (!s.has_min) {
+        *scale *= to_float(load_i8(subs + group * STEP));
+    } else if (format->sub_bits == 4) {
+        vi both = load_i8(subs + group * STEP);
+        *scale *= to_float(both & 15);
+        *min *= to_float(both >> 4 & 15);
+    } else {
+        *scale *= to_float(load_i8(subs + group * 2 * STEP));
+        *min *= to_float(load_i8(subs + (group * 2 + 1) * STEP));
+    }
+}
+
+INLINE size_t strip_offset(const int word, const int vector)
+{
+    return (size_t)word * WORD_BYTES + (size_t)vector * VECTOR_BYTES;
+}
+
+INLINE int strip_scale_word(const shape s, const int part)
+{
+    return operands(s) + part * (1 + s.has_min);
+}
+
+INLINE void unpack_step(const shape s, source from, uint8_t *strip)
+{
+    for (int vector = 0; vector < STEP_VECTORS; vector++) {
+        vi words[STEP / 2];
+        UNROLL
+        for (int i = 0; i < operands(s); i++)
+            words[i] = load_operand(s, &from, vector, i);
+        UNROLL
+        for (int i = 0; i < operands(s); i++)
+            memcpy(strip + strip_offset(i, vector), &words[i], VECTOR_BYTES);
+        for (int part = 0; s.bits < 16 && part < STEP / s.group; part++) {
+            vf scale, min;
+            load_scales(s, &from, vector, part, &scale, &min);
+            scale *= 1.0f / (float)(1 << place(s));
+            memcpy(strip + strip_offset(strip_scale_word(s, part), vector), &scale, VECTOR_BYTES);
+            if (s.has_min)
+                memcpy(strip + strip_offset(strip_scale_word(s, part) + 1, vector), &min, VECTOR_BYTES);
+        }
+    }
+}
+
+#endif

@@ -1,0 +1,157 @@
+/* Packs a band of weights as kernels.h describes. */
+#include "cpu/kernels/tier.h"
+
+/* One step of each of a band's rows. */
+typedef uint32_t step_words[STEP][STEP];
+
+INLINE void put_step(const int words, const cpu_matrix *matrix, size_t band, size_t step, step_words from)
+{
+    uint8_t *first = cpu_word(matrix, band, step, 0);
+    size_t apart = matrix->strand_bytes;
+    UNROLL
+    for (int word = 0; word < words; word++) {
+        uint32_t *restrict to = (uint32_t *)(first + word_offset(words, apart, word));
+        UNROLL
+        for (size_t r = 0; r < STEP; r++)
+            to[r] = from[r][word];
+    }
+}
+
+/* A step of a row, with zeros past its end. */
+INLINE const uint8_t *padded_step(const uint8_t *row, size_t row_bytes, size_t step, const size_t bytes, uint8_t *spare)
+{
+    size_t at = step * bytes;
+    if (at + bytes <= row_bytes)
+        return row + at;
+    memset(spare, 0, bytes);
+    return memcpy(spare, row + at, row_bytes - at);
+}
+
+INLINE void pack_floats(const int words, const cpu_matrix *matrix, size_t band, const uint8_t *from, size_t rows)
+{
+    size_t row_bytes = (size_t)matrix->desc->columns * words / 8;
+    step_words packed = {0};
+    for (size_t step = 0; step < matrix->steps; step++) {
+        uint8_t spare[STEP * 4];
+        for (size_t r = 0; r < rows; r++)
+            memcpy(packed[r], padded_step(from + r * row_bytes, row_bytes, step, (size_t)words * 4, spare), (size_t)words * 4);
+        put_step(words, matrix, band, step, packed);
+    }
+}
+
+/* The least power of two that brings a row of f16 or bf16 within int16. */
+static float unit_of(uint8_t type, const uint8_t *row, size_t columns)
+{
+    const int16_t *halves = (const int16_t *)row;
+    int16_t peak[LANES] = {0};
+    for (size_t i = 0; i < columns; i++)
+        peak[0] = (int16_t)MAX(peak[0], (int16_t)(halves[i] & INT16_MAX));
+    int exponent;
+    frexpf(load_half(type, peak)[0], &exponent);
+    return ldexpf(1, MAX(exponent - 15, -126));
+}
+
+static void pack_halves(const cpu_matrix *matrix, size_t band, const uint8_t *from, size_t rows)
+{
+    uint8_t type = matrix->desc->format.type;
+    size_t row_bytes = (size_t)matrix->desc->columns * 2;
+    float *units = (float *)matrix->headers + band * STEP, inverses[STEP];
+    for (size_t r = 0; r < rows; r++)
+        inverses[r] = 1 / (units[r] = unit_of(type, from + r * row_bytes, matrix->desc->columns));
+    step_words packed = {0};
+    for (size_t step = 0; step < matrix->steps; step++) {
+        for (size_t r = 0; r < rows; r++) {
+            uint8_t spare[STEP * 2];
+            const uint8_t *halves = padded_step(from + r * row_bytes, row_bytes, step, sizeof spare, spare);
+            UNROLL
+            for (size_t i = 0; i < STEP; i += PANEL)
+                store_pairs((int16_t *)packed[r] + i, load_half(type, halves + 2 * i) * inverses[r],
+                            load_half(type, halves + 2 * (i + LANES)) * inverses[r]);
+        }
+        put_step(16, matrix, band, step, packed);
+    }
+}
+
+/* `block` counts over the whole chunk. */
+static void pack_header(const omni_format *format, const omni_weight_chunk *chunk, size_t block,
+                        size_t blocks, size_t rows, uint8_t *header)
+{
+    for (size_t r = 0; r < rows; r++)
+        ((uint16_t *)header)[r] = chunk->scales[block + r * blocks];
+    for (size_t r = 0; format->has_min && r < rows; r++)
+        ((uint16_t *)header)[STEP + r] = chunk->mins[block + r * blocks];
+    size_t groups = format->block / format->group, bytes = sub_bytes(format);
+    for (size_t r = 0; bytes && r < rows; r++, block += blocks) {
+        uint8_t *subs = header + (size_t)(format->has_min ? 4 : 2) * STEP + r;
+        for (size_t g = block * groups; g < (block + 1) * groups; g++, subs += bytes * STEP) {
+            subs[0] = chunk->sub_scales[g];
+            if (bytes == 2)
+                subs[STEP] = chunk->sub_mins[g];
+            else if (format->has_min)
+                subs[0] |= chunk->sub_mins[g] << 4;
+        }
+    }
+}
+
+INLINE vu pack_plane(const vu *quads, const int width, const int down, const int word)
+{
+    vu packed = {0};
+    UNROLL
+    for (int i = 0; i < 8 / width; i++)
+        packed |= (quads[word * (8 / width) + i] >> down & ((1U << width) - 1) * 0x01010101U) << i * width;
+    return packed;
+}
+
+INLINE void pack_codes(const int bits, const cpu_matrix *matrix, size_t band, const uint8_t *codes, size_t row_bytes, size_t rows)
+{
+    const int low = low_plane_bits(bits);
+    vu quads[STEP_VECTORS][STEP / 4] = {0};
+    for (size_t step = 0; step < matrix->steps; step++, codes += STEP) {
+        for (size_t r = 0; r < rows; r++) {
+            UNROLL
+            for (size_t j = 0; j < STEP / 4; j++)
+                memcpy((uint32_t *)&quads[r / LANES][j] + r % LANES, codes + r * row_bytes + 4 * j, 4);
+        }
+        uint8_t *first = cpu_word(matrix, band, step, 0);
+        for (size_t vector = 0; vector < STEP_VECTORS; vector++) {
+            UNROLL
+            for (int word = 0; word < bits; word++) {
+                vu packed = word < low ? pack_plane(quads[vector], low, 0, word)
+                                       : pack_plane(quads[vector], MAX(bits - low, 1), low, word - low);
+                packed ^= bits == 8 && BYTES != BYTES_OFFSET ? 0x80808080U : 0;
+                memcpy(first + word_offset(bits, matrix->strand_bytes, word) + vector * VECTOR_BYTES, &packed, sizeof packed);
+            }
+        }
+    }
+}
+
+void TIERED(pack)(const cpu_matrix *matrix, size_t band, const omni_weight_chunk *chunk, size_t first, size_t rows)
+{
+    const omni_format *format = &matrix->desc->format;
+    bool codes = format->type == OMNI_CODES;
+    size_t row_bytes = codes ? (size_t)matrix->blocks * format->block : (size_t)matrix->desc->columns * matrix->words / 8;
+    const uint8_t *from = (const uint8_t *)chunk->data + first * row_bytes;
+    for (size_t block = 0; codes && block < matrix->blocks; block++)
+        pack_header(format, chunk, first * matrix->blocks + block, matrix->blocks, rows,
+                    matrix->headers + (band * matrix->blocks + block) * matrix->header_bytes);
+#define CODES(bits)                                            \
+    case bits:                                                 \
+        pack_codes(bits, matrix, band, from, row_bytes, rows); \
+        break;
+    switch (matrix->words) {
+        CODES(2)
+        CODES(3)
+        CODES(4)
+        CODES(5)
+        CODES(6)
+        CODES(8)
+    case 16:
+        if (matrix->form == FORM_I16)
+            pack_halves(matrix, band, from, rows);
+        else
+            pack_floats(16, matrix, band, from, rows);
+        break;
+    default:
+        pack_floats(32, matrix, band, from, rows);
+    }
+}
