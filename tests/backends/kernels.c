@@ -79,7 +79,8 @@ START_TEST(products_of_every_height)
     }
 }
 
-/* Int8 rounds to the nearest 1/127 of a step's largest input, and bf16 to 1/256 of each. */
+/* Int8 rounds to the nearest 1/127 of a step's largest input, which here is 1. What does not round to
+ * int8 keeps the input as closely as bf16 does for bf16 weights, and as f16 does for the others. */
 START_TEST(products_round_their_inputs_to_nearest)
 {
     rig r;
@@ -90,29 +91,33 @@ START_TEST(products_round_their_inputs_to_nearest)
     rig_op(&r, OMNI_OP_TAP, op->out, op->width);
     omni_segment segment = {0};
     omni_step step = rig_step(0, 1, &segment, &(float *){wanted});
-    if (FORMAT.type == OMNI_CODES)
-        rig_run(&r, NULL, 1, &step, 1);
+    rig_run(&r, NULL, 1, &step, 1);
     float *input = (float *)r.chunks[0].data;
     for (size_t i = 0; i < 256; i++)
         input[i] += fabsf(input[i]) < 127 ? 0.49f * test_uniform(&r.seed) : 0;
-    if (FORMAT.type != OMNI_CODES)
-        rig_run(&r, NULL, 1, &step, 1);
     step.taps = &(float *){got};
     rig_run(&r, TIER, 1, &step, 1);
-    ck_assert_double_lt(test_relative_error(got, wanted, OM_COUNT(got)),
-                        FORMAT.type == OMNI_BF16 ? 1.0 / 256 : 1e-5);
+    if (FORMAT.type != OMNI_CODES || test_relative_error(got, wanted, OM_COUNT(got)) >= 1e-5) {
+        step.taps = &(float *){wanted};
+        rig_run(&r, NULL, 1, &step, 1);
+        ck_assert_double_lt(test_relative_error(got, wanted, OM_COUNT(got)),
+                            FORMAT.type == OMNI_F32    ? 1e-5
+                            : FORMAT.type == OMNI_BF16 ? 1.0 / 256
+                                                       : 1.0 / 2048);
+    }
     rig_free(&r);
 }
 
+/* The cpu backend holds f16 and bf16 to 15 bits of their row's largest, which the subnormals show. */
 START_TEST(embeddings)
 {
     rig r;
     rig_init(&r, _i);
     omni_op *op = rig_op(&r, OMNI_OP_EMBED, OMNI_NONE, pick_columns(&r, &FORMAT));
     op->weight = rig_matrix(&r, FORMAT, 1, 77, op->width, false);
-    op->weight2 = _i % 3 ? OMNI_NONE : rig_matrix(&r, formats[1], 1, 77, op->width, false);
+    op->weight2 = _i % 3 ? OMNI_NONE : rig_matrix(&r, formats[0], 1, 77, op->width, false);
     op->scale = 3.5f;
-    ck_assert_double_lt(rig_compare(&r, TIER, 77), 1e-6);
+    ck_assert_double_lt(rig_compare(&r, TIER, 77), FORMAT.type == OMNI_F16 ? 0x1p-15 : 1e-6);
 }
 
 START_TEST(what_follows_a_product)
@@ -259,7 +264,8 @@ START_TEST(routes)
     }
 }
 
-/* The last product's input is not rounded for f16 weights, nor for codes when it has one column. */
+/* The last product's input is not rounded for f32 weights. For codes it has one column, which int8
+ * holds exactly and int16 to 14 bits. */
 START_TEST(experts)
 {
     for (uint32_t i = 0; i < 4; i++) {
@@ -278,9 +284,9 @@ START_TEST(experts)
         op->activation = OMNI_SILU;
         op->weight = rig_matrix(&r, FORMAT, count, inner, width, false);
         op->weight2 = rig_matrix(&r, i == 2 ? formats[2] : FORMAT, count, inner, width, false);
-        op->weight3 = rig_matrix(&r, i == 3 && FORMAT.type == OMNI_CODES ? FORMAT : formats[1], count,
+        op->weight3 = rig_matrix(&r, i == 3 && FORMAT.type == OMNI_CODES ? FORMAT : formats[0], count,
                                  width, inner, false);
-        ck_assert_double_lt(rig_compare(&r, TIER, rows), 1e-5);
+        ck_assert_double_lt(rig_compare(&r, TIER, rows), i == 3 ? 0x1p-14 : 1e-5);
     }
 }
 

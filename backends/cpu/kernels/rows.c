@@ -24,7 +24,7 @@ INLINE void step_to_i16(const float *in, cpu_i16 *out)
     UNROLL
     for (size_t i = 0; i < STEP; i += PANEL)
         store_pairs(out->codes + i, load_f(in + i) * inverse, load_f(in + i + LANES) * inverse);
-    out->scale = ((vf)exponent)[0] * 0x1p-14f;
+    out->scale = size < INFINITY ? ((vf)exponent)[0] * 0x1p-14f : NAN;
 }
 
 INLINE void quantise_step(const float *in, cpu_q8 *out)
@@ -67,7 +67,8 @@ INLINE void stage_run(const cpu_form form, const float *in, size_t count, uint8_
 }
 
 /* Where a step of a row is staged. `height` receives that of its tile. */
-INLINE uint8_t *staged_at(const cpu_value *out, const cpu_form form, size_t row, size_t step, size_t *height)
+INLINE uint8_t *staged_at(const cpu_value *out, const cpu_form form, size_t row, size_t step,
+                          size_t *height)
 {
     size_t top = row - row % tile_rows(form);
     *height = MIN(tile_rows(form), out->rows - top);
@@ -97,7 +98,8 @@ void TIERED(emit)(const cpu_value *out, uint32_t row, uint32_t first, uint32_t s
     }
 }
 
-void TIERED(emit_column)(const cpu_value *out, size_t first_row, size_t rows, size_t column, const float *in)
+void TIERED(emit_column)(const cpu_value *out, size_t first_row, size_t rows, size_t column,
+                         const float *in)
 {
     for (size_t r = 0; out->plain && r < rows; r++)
         put_plain(out, first_row + r, column, in + r * STEP);
