@@ -12,7 +12,7 @@ enum {
     STEP = 32,     /* columns that share an activation scale; also the outputs of one task */
     ROW_UNIT = 12, /* a multiple of every tile's height */
     MOST_BLOCK_ROWS = 22 * ROW_UNIT, /* in one task */
-    SPAN = 128,    /* keys in one softmax; spans start at multiples of this slot */
+    SPAN = 128,                      /* keys in one softmax; spans start at multiples of this slot */
     SPAN_PAGES = SPAN / OMNI_PAGE_TOKENS
 };
 
@@ -37,7 +37,9 @@ typedef struct {
 
 static inline size_t form_step_bytes(cpu_form form)
 {
-    return form == FORM_Q8 ? sizeof(cpu_q8) : form == FORM_I16 ? sizeof(cpu_i16) : (size_t)STEP * (form == FORM_F32 ? 4 : 2);
+    return form == FORM_Q8    ? sizeof(cpu_q8)
+           : form == FORM_I16 ? sizeof(cpu_i16)
+                              : (size_t)STEP * (form == FORM_F32 ? 4 : 2);
 }
 
 /* A value in each form that some op needs; the others are NULL. Rows are padded with zeros to whole
@@ -51,17 +53,18 @@ typedef struct {
 
 /* ---- Weights ---- */
 
-/* A matrix lies in bands of STEP outputs, padded with zeros to whole bands and steps. A step of a band
- * is as many words as its elements have bits, and a word is [output][4 bytes]:
+/* A matrix lies in bands of STEP outputs, padded with zeros to whole bands and steps. A step of a
+ * band is as many words as its elements have bits, and a word is [output][4 bytes]:
  *
  *   f32        one column
  *   bf16       two columns, where the tier multiplies bf16
  *   f16, bf16  two columns as int16, ordered as in cpu_i16. The band's header has a power of two for
  *              each output, which brings its largest weight to 15 bits.
- *   codes      A step is 8 quads of 4 columns, cut into a low and a high bit plane. A plane of w bits
- *              takes w words, and has quad j in word j / (8 / w), at bit j % (8 / w) * w of each byte.
- *              Each block has a header: scales [output], mins [output], then for each group its
- *              sub-scales [output] and sub-mins [output] (sharing a byte if sub_bits is 4).
+ *   codes      A step is 8 quads of 4 columns, and each column of a quad has its own byte of the
+ * words. A byte takes as many whole codes as fit, from its low bits up. The high bits that are left
+ * over run on from word to word, and hold the last quads. Each block has a header: scales [output],
+ * mins [output], then for each group its sub-scales [output] and sub-mins [output] (sharing a byte if
+ * sub_bits is 4).
  *
  * The words of a step are dealt out to several strands, each [band][step][word], because a core reads
  * a few streams of memory at once about half again as fast as it reads one. */
@@ -73,8 +76,7 @@ typedef struct {
     uint8_t *data, *headers; /* the latter [band][block] */
     cpu_form form;
     uint32_t words, steps, blocks;
-    uint32_t block_shift; /* the base-2 logarithm of the steps in a block */
-    size_t bands;         /* of one matrix of the stack */
+    size_t bands; /* of one matrix of the stack */
     size_t header_bytes, strand_bytes;
 } cpu_matrix;
 
@@ -105,11 +107,6 @@ static inline uint8_t *cpu_word(const cpu_matrix *matrix, size_t band, size_t st
 static inline size_t sub_bytes(const omni_format *format)
 {
     return !format->sub_bits ? 0 : format->has_min && format->sub_bits == 8 ? 2 : 1;
-}
-
-static inline int low_plane_bits(int bits)
-{
-    return bits == 8 ? 8 : bits >= 4 ? 4 : 2;
 }
 
 /* out = residual + cap(scale * activation(in weight + bias) * (in weight2 + bias2)) */
@@ -186,7 +183,8 @@ typedef struct {
     /* The kernels of a format and the form that they read, or NULL. */
     const struct cpu_kernels *(*kernels_for)(const omni_format *format, cpu_form *form);
     /* Packs `rows` of the chunk, from its row `first`, as one band. */
-    void (*pack)(const cpu_matrix *matrix, size_t band, const omni_weight_chunk *chunk, size_t first, size_t rows);
+    void (*pack)(const cpu_matrix *matrix, size_t band, const omni_weight_chunk *chunk, size_t first,
+                 size_t rows);
     /* Adds `scale` times a row of the matrix to `out`, in whole steps. */
     void (*add_row)(const cpu_matrix *matrix, size_t row, float scale, float *out);
     /* Writes `steps` steps of one row, from step `first`, in every form of `out`. */
@@ -195,7 +193,8 @@ typedef struct {
     void (*norm)(const omni_op *op, uint32_t count, const float *in, const float *weight,
                  const float *bias, float *out);
     /* The STEP outputs of step `column`, for rows from a multiple of ROW_UNIT. */
-    void (*product)(const cpu_product *product, uint32_t first_row, uint32_t rows, uint32_t column, cpu_product_scratch *scratch);
+    void (*product)(const cpu_product *product, uint32_t first_row, uint32_t rows, uint32_t column,
+                    cpu_product_scratch *scratch);
     /* Norms (by `weight`, if any), rotates (by `angles`, if any) and quantises a head. Returns the
      * scale of the codes. `scratch` and `codes` have `padded` elements. */
     float (*encode_head)(const omni_op *op, const cpu_head *head, const float *in,

@@ -20,8 +20,8 @@ static bool describe(const cpu_tier *tier, const omni_weight_desc *desc, cpu_mat
     if (format->type == OMNI_CODES) {
         matrix->words = format->bits;
         matrix->blocks = divide_up(desc->columns, format->block);
-        matrix->block_shift = __builtin_ctz(format->block / STEP);
-        matrix->header_bytes = ((format->has_min ? 4 : 2) + format->block / format->group * sub_bytes(format)) * STEP;
+        matrix->header_bytes =
+            ((format->has_min ? 4 : 2) + format->block / format->group * sub_bytes(format)) * STEP;
     }
     size_t used = desc->stack * matrix->bands * matrix->steps * strand_step_bytes((int)matrix->words);
     matrix->strand_bytes = round_up(used, PAGE_BYTES) + STRAND_SKEW;
@@ -35,12 +35,14 @@ static size_t place(cpu_weights *weights, uint32_t count)
     size_t at = 0;
     for (cpu_matrix *matrix = weights->matrices; matrix < weights->matrices + count; matrix++) {
         const omni_weight_desc *desc = matrix->desc;
-        size_t bytes = desc->is_vector ? sizeof(float) * matrix->steps * STEP : strands((int)matrix->words) * matrix->strand_bytes;
+        size_t bytes = desc->is_vector ? sizeof(float) * matrix->steps * STEP
+                                       : strands((int)matrix->words) * matrix->strand_bytes;
         if (weights->memory) {
             matrix->data = weights->memory + at;
             matrix->headers = matrix->data + bytes;
         }
-        at += round_up(bytes + desc->stack * matrix->bands * matrix->blocks * matrix->header_bytes, WORD_BYTES);
+        at += round_up(bytes + desc->stack * matrix->bands * matrix->blocks * matrix->header_bytes,
+                       WORD_BYTES);
     }
     return at;
 }

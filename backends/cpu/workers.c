@@ -60,27 +60,29 @@ static bool relax(uint32_t *spins)
     return true;
 }
 
-/* The owner takes from the front and helpers from the back, so that each reads one stream of memory.
- */
-static bool claim(worker *from, bool own, uint32_t *task)
+/* The owner takes half of what is left from the front, and helpers a quarter from the back. So claims
+ * are few, and each thread reads on through memory. Returns how many it took. */
+static uint32_t claim(worker *from, bool own, uint32_t *first)
 {
     uint64_t share = atomic_load_explicit(&from->share, memory_order_relaxed);
     while ((uint32_t)share != share >> 32) {
-        *task = own ? (uint32_t)share : (uint32_t)(share >> 32) - 1;
-        if (atomic_compare_exchange_weak_explicit(&from->share, &share,
-                                                  own ? share + 1 : share - (1ULL << 32),
-                                                  memory_order_acquire, memory_order_relaxed))
-            return true;
+        uint32_t end = share >> 32, count = divide_up(end - (uint32_t)share, own ? 2 : 4);
+        *first = own ? (uint32_t)share : end - count;
+        if (atomic_compare_exchange_weak_explicit(
+                &from->share, &share, own ? share + count : share - ((uint64_t)count << 32),
+                memory_order_acquire, memory_order_relaxed))
+            return count;
     }
-    return false;
+    return 0;
 }
 
 static void work(cpu_workers *all, uint32_t self)
 {
     uint32_t done = 0;
-    for (uint32_t i = 0, task; i < all->count; i++)
-        for (; claim(&all->workers[(self + i) % all->count], i == 0, &task); done++)
-            all->task(all->job, task, self);
+    for (uint32_t i = 0, first, count; i < all->count; i++)
+        for (; (count = claim(&all->workers[(self + i) % all->count], i == 0, &first)); done += count)
+            for (uint32_t task = first; task < first + count; task++)
+                all->task(all->job, task, self);
     if (done)
         atomic_fetch_add_explicit(&all->finished, done, memory_order_release);
 }

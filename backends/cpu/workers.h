@@ -15,7 +15,7 @@ void cpu_workers_destroy(cpu_workers *workers);
 /* Waits for other callers' steps. False, with nothing to end, if a thread cannot be started. */
 bool cpu_workers_begin(cpu_workers *workers);
 /* Runs tasks 0 to count - 1. Each worker takes a consecutive share in order, and then helps the
- * others, so a worker that has lost its core holds up no more than the task in its hands. */
+ * others, so a worker that has lost its core holds up only the tasks in its hands. */
 void cpu_workers_run(cpu_workers *workers, cpu_task *task, const void *job, uint32_t count);
 void cpu_workers_end(cpu_workers *workers);
 

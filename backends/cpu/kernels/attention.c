@@ -24,6 +24,8 @@ INLINE void add_pairs(const int rows, const uint8_t *panel, size_t pairs, const 
             vi both = splat_word(a + r * stride + 2 * pair);
             sums[r][0] = dot_i16(sums[r][0], w[0], both);
             sums[r][1] = dot_i16(sums[r][1], w[1], both);
+            PIN(sums[r][0]);
+            PIN(sums[r][1]);
         }
     }
 }

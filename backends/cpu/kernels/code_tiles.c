@@ -20,7 +20,8 @@ INLINE void dot_group(const int rows, const shape s, const bool strip, const sou
         vi w[2];
         UNROLL
         for (int h = 0; h < 2; h++)
-            w[h] = strip ? load_i(from->words + strip_offset(i, vector + h)) : load_operand(s, from, vector + h, i);
+            w[h] = strip ? load_i(from->words + strip_offset(i, vector + h))
+                         : load_operand(s, from, vector + h, i);
         UNROLL
         for (int r = 0; r < rows; r++) {
             vi a = splat_word(in + r * input_bytes(s) + (size_t)4 * i);
@@ -97,7 +98,8 @@ INLINE void direct_tile(const int rows, const shape s, const cpu_piece *piece, c
     const cpu_matrix weight = *piece->weight;
     vf held[CODE_ROWS][STEP_VECTORS], (*sums)[STEP_VECTORS] = sums_fit(rows) ? held : out;
     copy_sums(sums_fit(rows) ? rows : 0, held, out);
-    for (size_t step = piece->first, end = piece->end, band = piece->band; step < end; step++, in += rows * input_bytes(s)) {
+    for (size_t step = piece->first, end = piece->end, band = piece->band; step < end;
+         step++, in += rows * input_bytes(s)) {
         source from = source_at(s, &weight, band, step);
         prefetch_step(s.bits, from.words, from.strand_bytes);
         if (s.bits < 16)
@@ -116,9 +118,10 @@ INLINE void strip_tile(const shape s, const cpu_piece *piece, const uint8_t *str
     for (size_t strand = tile; strand <= strands(s.bits); strand += tiles) {
         source next = source_at(s, piece->weight, piece->band, piece->end - 1);
         if (strand < strands(s.bits))
-            prefetch(next.words + strand * next.strand_bytes, (steps + 1) * strand_step_bytes(s.bits));
+            prefetch(next.words + strand * next.strand_bytes,
+                     (steps + 1) * strand_step_bytes(s.bits));
         else if (s.bits < 16)
-            prefetch(next.header, ((steps >> piece->weight->block_shift) + 1) * piece->weight->header_bytes);
+            prefetch(next.header, (steps / block_steps(s) + 1) * piece->weight->header_bytes);
     }
     vf held[CODE_ROWS][STEP_VECTORS], (*sums)[STEP_VECTORS] = sums_fit(CODE_ROWS) ? held : out;
     copy_sums(sums_fit(CODE_ROWS) ? CODE_ROWS : 0, held, out);
@@ -152,54 +155,70 @@ INLINE void read_step(const shape s, const uint8_t *strip, size_t output, float 
     }
 }
 
-/* bits, group, has_min, has_table */
-#define SHAPES(X)   \
-    X(16, 32, 0, 0) \
-    X(8, 32, 0, 0)  \
-    X(6, 32, 0, 0)  \
-    X(6, 16, 0, 0)  \
-    X(5, 32, 0, 0)  \
-    X(5, 32, 1, 0)  \
-    X(4, 32, 0, 0)  \
-    X(4, 32, 1, 0)  \
-    X(4, 32, 0, 1)  \
-    X(3, 16, 0, 0)  \
-    X(2, 16, 1, 0)
+/* bits, group, sub_bits, has_min, has_table */
+#define SHAPES(X)      \
+    X(16, 32, 0, 0, 0) \
+    X(8, 32, 0, 0, 0)  \
+    X(6, 32, 0, 0, 0)  \
+    X(6, 16, 8, 0, 0)  \
+    X(5, 32, 0, 0, 0)  \
+    X(5, 32, 0, 1, 0)  \
+    X(5, 32, 8, 1, 0)  \
+    X(4, 32, 0, 0, 0)  \
+    X(4, 32, 0, 1, 0)  \
+    X(4, 32, 8, 1, 0)  \
+    X(4, 32, 0, 0, 1)  \
+    X(4, 32, 8, 0, 1)  \
+    X(3, 16, 8, 0, 0)  \
+    X(2, 16, 4, 1, 0)
 
-#define KERNELS_(name, s)                                                                                \
-    static void direct_##name(const cpu_piece *piece, const uint8_t *in, uint32_t rows, step_sums *out)  \
-    {                                                                                                    \
-        WITH_CONSTANT_ROWS(rows, CODE_ROWS, direct_tile, s, piece, in, out)                              \
-    }                                                                                                    \
-    static void unpack_##name(const cpu_piece *piece, uint8_t *strip)                                    \
-    {                                                                                                    \
-        unpack(s, piece, strip);                                                                         \
-    }                                                                                                    \
-    static void strip_##name(const cpu_piece *piece, const uint8_t *strip, const uint8_t *in,            \
-                             size_t tile, size_t tiles, step_sums *out)                                  \
-    {                                                                                                    \
-        strip_tile(s, piece, strip, in, tile, tiles, out);                                               \
-    }                                                                                                    \
-    static void read_##name(const cpu_piece *piece, size_t output, float *out)                           \
-    {                                                                                                    \
-        _Alignas(64) uint8_t strip[(STEP / 2 + 1) * WORD_BYTES];                                         \
-        unpack_##name(piece, strip);                                                                     \
-        read_step(s, strip, output, out);                                                                \
-    }                                                                                                    \
-    static const cpu_kernels kernels_##name = {direct_##name, unpack_##name, strip_##name, read_##name};
-#define KERNELS(bits, group, min, table) KERNELS_(bits##_##group##_##min##table, ((shape){bits, group, min, table}))
+#define KERNELS_(name, s)                                                                     \
+    static void direct_##name(const cpu_piece *piece, const uint8_t *in, uint32_t rows,       \
+                              step_sums *out)                                                 \
+    {                                                                                         \
+        WITH_CONSTANT_ROWS(rows, CODE_ROWS, direct_tile, s, piece, in, out)                   \
+    }                                                                                         \
+    static void unpack_##name(const cpu_piece *piece, uint8_t *strip)                         \
+    {                                                                                         \
+        unpack(s, piece, strip);                                                              \
+    }                                                                                         \
+    static void strip_##name(const cpu_piece *piece, const uint8_t *strip, const uint8_t *in, \
+                             size_t tile, size_t tiles, step_sums *out)                       \
+    {                                                                                         \
+        strip_tile(s, piece, strip, in, tile, tiles, out);                                    \
+    }                                                                                         \
+    static void read_##name(const cpu_piece *piece, size_t output, float *out)                \
+    {                                                                                         \
+        _Alignas(64) uint8_t strip[(STEP / 2 + 1) * WORD_BYTES];                              \
+        unpack_##name(piece, strip);                                                          \
+        read_step(s, strip, output, out);                                                     \
+    }                                                                                         \
+    static const cpu_kernels kernels_##name = {direct_##name, unpack_##name, strip_##name,    \
+                                               read_##name};
+#define KERNELS(b, g, sub, min, table) \
+    KERNELS_(b##_##g##_##sub##min##table, ((shape){b, g, sub, min, table}))
 SHAPES(KERNELS)
 
 const cpu_kernels *TIERED(code_kernels)(const omni_format *format, cpu_form *form)
 {
-    static const omni_format halves = {.bits = 16, .group = STEP};
+    static const struct {
+        shape shape;
+        const cpu_kernels *kernels;
+    } all[] = {
+#define ENTRY(b, g, sub, min, table) \
+    {{b, g, sub, min, table}, &kernels_##b##_##g##_##sub##min##table},
+        SHAPES(ENTRY)
+    };
+    static const omni_format halves = {.bits = 16, .group = STEP, .scale_type = OMNI_F16};
     if (format->type != OMNI_CODES)
         format = &halves;
-#define CHOOSE(b, g, min, table)                                                                                  \
-    if (format->bits == (b) && format->group == (g) && format->has_min == (min) && format->has_table == (table)) { \
-        *form = is_wide((shape){b, g, min, table}) ? FORM_I16 : FORM_Q8;                                          \
-        return &kernels_##b##_##g##_##min##table;                                                                 \
+    for (size_t i = 0; i < sizeof all / sizeof *all; i++) {
+        shape s = all[i].shape;
+        *form = is_wide(s) ? FORM_I16 : FORM_Q8;
+        if (format->bits == s.bits && format->group == s.group && format->sub_bits == s.sub_bits &&
+            format->has_min == s.has_min && format->has_table == s.has_table &&
+            (format->scale_type == OMNI_F16 || any_scale_type(s)))
+            return all[i].kernels;
     }
-    SHAPES(CHOOSE)
     return NULL;
 }

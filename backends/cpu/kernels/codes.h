@@ -5,9 +5,9 @@
 
 #include "cpu/kernels/tier.h"
 
-/* What a kernel is compiled for. The rest of a format is read at run time, once for each group. */
+/* The format that a kernel is compiled for. */
 typedef struct {
-    int bits, group;
+    int bits, group, sub_bits;
     bool has_min, has_table;
 } shape;
 
@@ -15,7 +15,8 @@ typedef struct {
 typedef struct {
     const uint8_t *words, *header;
     size_t strand_bytes, in_block;
-    const omni_format *format;
+    uint8_t scale_type;
+    const int8_t *table;
 } source;
 
 INLINE bool full_range(const shape s)
@@ -54,44 +55,50 @@ INLINE size_t strip_words(const shape s)
     return operands(s) + (s.bits == 16 ? 0 : STEP / s.group * (1 + s.has_min));
 }
 
+/* Only MXFP4 has scales that f16 cannot hold. */
+INLINE bool any_scale_type(const shape s)
+{
+    return s.has_table && !s.sub_bits;
+}
+
+INLINE size_t block_steps(const shape s)
+{
+    return s.sub_bits ? 256 / STEP : 1;
+}
+
 INLINE source source_at(const shape s, const cpu_matrix *weight, size_t band, size_t step)
 {
-    size_t block = step >> weight->block_shift;
+    size_t block = step / block_steps(s);
     return (source){
         .words = weight->data + (band * weight->steps + step) * strand_step_bytes(s.bits),
         .header = weight->headers + (band * weight->blocks + block) * weight->header_bytes,
         .strand_bytes = weight->strand_bytes,
-        .in_block = step - (block << weight->block_shift),
-        .format = &weight->desc->format,
+        .in_block = step % block_steps(s),
+        .scale_type = any_scale_type(s) ? weight->desc->format.scale_type : OMNI_F16,
+        .table = weight->desc->format.table,
     };
 }
 
 INLINE vu load_word(const shape s, const source *from, const int word, const int vector)
 {
-    return (vu)load_i(from->words + word_offset(s.bits, from->strand_bytes, word) + (size_t)vector * VECTOR_BYTES);
-}
-
-/* Quad `j` of a plane of `width` bits that starts at word `first`, moved up by `up` bits. */
-INLINE vu plane_quad(const shape s, const source *from, const int vector, const int first,
-                     const int width, const int j, const int up)
-{
-    int shift = j % (8 / width) * width - up;
-    vu word = load_word(s, from, first + j / (8 / width), vector);
-    if (width == 8)
-        return word;
-    return (shift >= 0 ? word >> shift : word << -shift) & (((1U << width) - 1) << up) * 0x01010101U;
+    return (vu)load_i(from->words + word_offset(s.bits, from->strand_bytes, word) +
+                      (size_t)vector * VECTOR_BYTES);
 }
 
 INLINE vi load_operand(const shape s, const source *from, const int vector, const int i)
 {
     if (s.bits == 16)
         return (vi)load_word(s, from, i, vector);
-    const int low = low_plane_bits(s.bits), j = is_wide(s) ? i / 2 : i, up = place(s) % 8;
-    vu codes = plane_quad(s, from, vector, 0, low, j, up);
-    if (s.bits > low)
-        codes |= plane_quad(s, from, vector, low, s.bits - low, j, low + up);
+    vu codes = {0};
+    UNROLL
+    for (int word = 0; word < s.bits; word++) {
+        const field f = field_of(s.bits, is_wide(s) ? i / 2 : i, word);
+        if (f.width > 0)
+            codes |= move_bits(load_word(s, from, word, vector), f.width, f.in_word,
+                               f.in_code + place(s) % 8);
+    }
     if (s.has_table)
-        codes = (vu)lookup(from->format->table, (vi)codes) ^ (BYTES == BYTES_OFFSET ? 0x80808080U : 0U);
+        codes = (vu)lookup(from->table, (vi)codes) ^ (BYTES == BYTES_OFFSET ? 0x80808080U : 0U);
     if (is_wide(s))
         return i % 2 ? (vi)(codes & 0xff00ff00) : (vi)((vus)codes << 8);
     return (vi)codes;
@@ -104,19 +111,20 @@ INLINE float offset_zero(const shape s)
 }
 
 /* The scales of a group's codes, and its mins in units of offset_zero. */
-INLINE void load_scales(const shape s, const source *from, const int vector, const int part, vf *scale, vf *min)
+INLINE void load_scales(const shape s, const source *from, const int vector, const int part,
+                        vf *scale, vf *min)
 {
-    const omni_format *format = from->format;
-    *scale = load_half(format->scale_type, from->header + (size_t)vector * 2 * LANES);
+    *scale = load_half(from->scale_type, from->header + (size_t)vector * 2 * LANES);
     if (s.has_min)
-        *min = load_half(format->scale_type, from->header + ((size_t)vector * LANES + STEP) * 2) * (1 / offset_zero(s));
-    if (!format->sub_bits)
+        *min = load_half(from->scale_type, from->header + ((size_t)vector * LANES + STEP) * 2) *
+               (1 / offset_zero(s));
+    if (!s.sub_bits)
         return;
     size_t group = from->in_block * (STEP / s.group) + part;
     const uint8_t *subs = from->header + (size_t)(s.has_min ? 4 : 2) * STEP + (size_t)vector * LANES;
     if (!s.has_min) {
         *scale *= to_float(load_i8(subs + group * STEP));
-    } else if (format->sub_bits == 4) {
+    } else if (s.sub_bits == 4) {
         vi both = load_i8(subs + group * STEP);
         *scale *= to_float(both & 15);
         *min *= to_float(both >> 4 & 15);
@@ -152,7 +160,8 @@ INLINE void unpack_step(const shape s, source from, uint8_t *strip)
             scale *= 1.0f / (float)(1 << place(s));
             memcpy(strip + strip_offset(strip_scale_word(s, part), vector), &scale, VECTOR_BYTES);
             if (s.has_min)
-                memcpy(strip + strip_offset(strip_scale_word(s, part) + 1, vector), &min, VECTOR_BYTES);
+                memcpy(strip + strip_offset(strip_scale_word(s, part) + 1, vector), &min,
+                       VECTOR_BYTES);
         }
     }
 }

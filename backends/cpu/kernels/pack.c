@@ -4,7 +4,8 @@
 /* One step of each of a band's rows. */
 typedef uint32_t step_words[STEP][STEP];
 
-INLINE void put_step(const int words, const cpu_matrix *matrix, size_t band, size_t step, step_words from)
+INLINE void put_step(const int words, const cpu_matrix *matrix, size_t band, size_t step,
+                     step_words from)
 {
     uint8_t *first = cpu_word(matrix, band, step, 0);
     size_t apart = matrix->strand_bytes;
@@ -18,7 +19,8 @@ INLINE void put_step(const int words, const cpu_matrix *matrix, size_t band, siz
 }
 
 /* A step of a row, with zeros past its end. */
-INLINE const uint8_t *padded_step(const uint8_t *row, size_t row_bytes, size_t step, const size_t bytes, uint8_t *spare)
+INLINE const uint8_t *padded_step(const uint8_t *row, size_t row_bytes, size_t step,
+                                  const size_t bytes, uint8_t *spare)
 {
     size_t at = step * bytes;
     if (at + bytes <= row_bytes)
@@ -27,14 +29,17 @@ INLINE const uint8_t *padded_step(const uint8_t *row, size_t row_bytes, size_t s
     return memcpy(spare, row + at, row_bytes - at);
 }
 
-INLINE void pack_floats(const int words, const cpu_matrix *matrix, size_t band, const uint8_t *from, size_t rows)
+INLINE void pack_floats(const int words, const cpu_matrix *matrix, size_t band, const uint8_t *from,
+                        size_t rows)
 {
     size_t row_bytes = (size_t)matrix->desc->columns * words / 8;
     step_words packed = {0};
     for (size_t step = 0; step < matrix->steps; step++) {
         uint8_t spare[STEP * 4];
         for (size_t r = 0; r < rows; r++)
-            memcpy(packed[r], padded_step(from + r * row_bytes, row_bytes, step, (size_t)words * 4, spare), (size_t)words * 4);
+            memcpy(packed[r],
+                   padded_step(from + r * row_bytes, row_bytes, step, (size_t)words * 4, spare),
+                   (size_t)words * 4);
         put_step(words, matrix, band, step, packed);
     }
 }
@@ -62,7 +67,8 @@ static void pack_halves(const cpu_matrix *matrix, size_t band, const uint8_t *fr
     for (size_t step = 0; step < matrix->steps; step++) {
         for (size_t r = 0; r < rows; r++) {
             uint8_t spare[STEP * 2];
-            const uint8_t *halves = padded_step(from + r * row_bytes, row_bytes, step, sizeof spare, spare);
+            const uint8_t *halves =
+                padded_step(from + r * row_bytes, row_bytes, step, sizeof spare, spare);
             UNROLL
             for (size_t i = 0; i < STEP; i += PANEL)
                 store_pairs((int16_t *)packed[r] + i, load_half(type, halves + 2 * i) * inverses[r],
@@ -93,43 +99,49 @@ static void pack_header(const omni_format *format, const omni_weight_chunk *chun
     }
 }
 
-INLINE vu pack_plane(const vu *quads, const int width, const int down, const int word)
+INLINE vu pack_word(const int bits, const vu *quads, const int word)
 {
     vu packed = {0};
     UNROLL
-    for (int i = 0; i < 8 / width; i++)
-        packed |= (quads[word * (8 / width) + i] >> down & ((1U << width) - 1) * 0x01010101U) << i * width;
+    for (int quad = 0; quad < STEP / 4; quad++) {
+        const field f = field_of(bits, quad, word);
+        if (f.width > 0)
+            packed |= move_bits(quads[quad], f.width, f.in_code, f.in_word);
+    }
     return packed;
 }
 
-INLINE void pack_codes(const int bits, const cpu_matrix *matrix, size_t band, const uint8_t *codes, size_t row_bytes, size_t rows)
+INLINE void pack_codes(const int bits, const cpu_matrix *matrix, size_t band, const uint8_t *codes,
+                       size_t row_bytes, size_t rows)
 {
-    const int low = low_plane_bits(bits);
     vu quads[STEP_VECTORS][STEP / 4] = {0};
     for (size_t step = 0; step < matrix->steps; step++, codes += STEP) {
         for (size_t r = 0; r < rows; r++) {
             UNROLL
             for (size_t j = 0; j < STEP / 4; j++)
-                memcpy((uint32_t *)&quads[r / LANES][j] + r % LANES, codes + r * row_bytes + 4 * j, 4);
+                memcpy((uint32_t *)&quads[r / LANES][j] + r % LANES, codes + r * row_bytes + 4 * j,
+                       4);
         }
         uint8_t *first = cpu_word(matrix, band, step, 0);
         for (size_t vector = 0; vector < STEP_VECTORS; vector++) {
             UNROLL
             for (int word = 0; word < bits; word++) {
-                vu packed = word < low ? pack_plane(quads[vector], low, 0, word)
-                                       : pack_plane(quads[vector], MAX(bits - low, 1), low, word - low);
+                vu packed = pack_word(bits, quads[vector], word);
                 packed ^= bits == 8 && BYTES != BYTES_OFFSET ? 0x80808080U : 0;
-                memcpy(first + word_offset(bits, matrix->strand_bytes, word) + vector * VECTOR_BYTES, &packed, sizeof packed);
+                memcpy(first + word_offset(bits, matrix->strand_bytes, word) + vector * VECTOR_BYTES,
+                       &packed, sizeof packed);
             }
         }
     }
 }
 
-void TIERED(pack)(const cpu_matrix *matrix, size_t band, const omni_weight_chunk *chunk, size_t first, size_t rows)
+void TIERED(pack)(const cpu_matrix *matrix, size_t band, const omni_weight_chunk *chunk, size_t first,
+                  size_t rows)
 {
     const omni_format *format = &matrix->desc->format;
     bool codes = format->type == OMNI_CODES;
-    size_t row_bytes = codes ? (size_t)matrix->blocks * format->block : (size_t)matrix->desc->columns * matrix->words / 8;
+    size_t row_bytes = codes ? (size_t)matrix->blocks * format->block
+                             : (size_t)matrix->desc->columns * matrix->words / 8;
     const uint8_t *from = (const uint8_t *)chunk->data + first * row_bytes;
     for (size_t block = 0; codes && block < matrix->blocks; block++)
         pack_header(format, chunk, first * matrix->blocks + block, matrix->blocks, rows,
