@@ -173,10 +173,9 @@ START_TEST(stop_ids_and_sampling_defaults)
     const int32_t *ids = om_option_list(model->defaults, OM_OPT_STOP_TOKENS, &count);
     ck_assert(count == 3 && ids[0] == 3 && ids[1] == 4 && ids[2] == 1);
     omni_model_release(model);
-    om_checkpoint checkpoint = {0};
-    OK(om_checkpoint_open(test_fixture("gguf"), "quantised.gguf", &checkpoint, &test_error));
-    ck_assert_int_eq(json_object_get_int(om_json_get(checkpoint.config, "top_k")), 7);
-    om_checkpoint_close(&checkpoint);
+    OK(folder_load(test_fixture("gguf/quantised.gguf"), NULL, &model));
+    ck_assert_int_eq(om_option_int(model->defaults, OM_OPT_TOP_K), 7);
+    omni_model_release(model);
 }
 END_TEST
 
