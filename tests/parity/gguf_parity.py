@@ -77,17 +77,6 @@ class Peer:
         self.call("model_free", None, self.model)
 
 
-def use_numpy_products() -> None:
-    """torch's own f32 products leave AVX-512 unused on AMD, and would take most of the run."""
-
-    def addmm(bias: torch.Tensor | None, x: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
-        product = torch.from_numpy(x.numpy() @ weight.detach().numpy())
-        return product if bias is None else product.add_(bias)
-
-    torch.addmm = addmm
-    torch.nn.functional.linear = lambda x, weight, bias=None: addmm(bias, x, weight.T)
-
-
 def omni_logits(omni: str, path: Path, ids: list[int]) -> torch.Tensor:
     with tempfile.TemporaryDirectory() as scratch:
         out = f"{scratch}/out.safetensors"
@@ -136,7 +125,6 @@ if __name__ == "__main__":
     if len(sys.argv) < 5:
         sys.exit(__doc__)
     torch.set_grad_enabled(False)
-    use_numpy_products()
     command, peer_library, text_path, *files = sys.argv[1:]
     outcomes = [check(command, peer_library, Path(text_path), Path(file)) for file in files]
     sys.exit(not all(outcomes))
