@@ -110,9 +110,12 @@ static cpu_span span_at(const unit *u, uint32_t index, size_t first, uint32_t co
         .queries = queries,
         .codes = u->scratch->codes + first * u->program->head.padded,
     };
-    for (uint32_t i = 0, slot = span.first_slot; i < SPAN_PAGES; i++, slot += OMNI_PAGE_TOKENS)
-        if (slot + OMNI_PAGE_TOKENS > queries[0].first && slot <= queries[count - 1].last)
-            span.pages[i] = cpu_pool_page(u->program->pool, op, u->tile->segment, slot, u->kv_head);
+    for (uint32_t i = 0; i < 2 * SPAN_PAGES; i++) {
+        uint32_t slot = MIN(MAX(span.first_slot + i * OMNI_PAGE_TOKENS, queries[0].first),
+                            queries[count - 1].last);
+        (i < SPAN_PAGES ? span.pages : span.next_pages)[i % SPAN_PAGES] =
+            cpu_pool_page(u->program->pool, op, u->tile->segment, slot, u->kv_head);
+    }
     return span;
 }
 

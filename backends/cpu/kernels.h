@@ -165,7 +165,9 @@ static inline cpu_partial *partial_at(const cpu_partial *first, const cpu_head *
 /* Queries, in order of their slots, against one span of one KV head. */
 typedef struct {
     const cpu_head *head;
-    const uint8_t *pages[SPAN_PAGES]; /* those that the queries see */
+    /* Of this span and the next. A page that the queries do not see is replaced by one that they do.
+     */
+    const uint8_t *pages[SPAN_PAGES], *next_pages[SPAN_PAGES];
     uint32_t first_slot;
     const uint8_t *key_mask;
     float cap;

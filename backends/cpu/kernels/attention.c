@@ -14,20 +14,40 @@ typedef struct {
     _Alignas(64) int16_t weights[FLOAT_ROWS][SPAN];
 } tile;
 
-INLINE void add_pairs(const int rows, const uint8_t *panel, size_t pairs, const int16_t *a,
-                      size_t stride, vi sums[][2])
+/* What is fetched meanwhile: the same part of each page of a span, as streams side by side. */
+typedef struct {
+    const uint8_t *const *pages;
+    size_t at;
+} fetch;
+
+INLINE void add_pair(const int rows, const uint8_t *panel, size_t pair, const int16_t *a,
+                     size_t stride, vi sums[][2])
 {
-    for (size_t pair = 0; pair < pairs; pair++, panel += (size_t)2 * VECTOR_BYTES) {
-        vi w[2] = {load_i(panel), load_i(panel + VECTOR_BYTES)};
+    panel += pair * 2 * VECTOR_BYTES;
+    vi w[2] = {load_i(panel), load_i(panel + VECTOR_BYTES)};
+    UNROLL
+    for (int r = 0; r < rows; r++) {
+        vi both = splat_word(a + r * stride + 2 * pair);
+        sums[r][0] = dot_i16(sums[r][0], w[0], both);
+        sums[r][1] = dot_i16(sums[r][1], w[1], both);
+        PIN(sums[r][0]);
+        PIN(sums[r][1]);
+    }
+}
+
+INLINE void add_pairs(const int rows, const uint8_t *panel, size_t pairs, const int16_t *a,
+                      size_t stride, fetch *ahead, vi sums[][2])
+{
+    size_t pair = 0;
+    for (; pair + SPAN_PAGES <= pairs; ahead->at += (size_t)2 * VECTOR_BYTES) {
         UNROLL
-        for (int r = 0; r < rows; r++) {
-            vi both = splat_word(a + r * stride + 2 * pair);
-            sums[r][0] = dot_i16(sums[r][0], w[0], both);
-            sums[r][1] = dot_i16(sums[r][1], w[1], both);
-            PIN(sums[r][0]);
-            PIN(sums[r][1]);
+        for (size_t i = 0; i < SPAN_PAGES; i++, pair++) {
+            prefetch(ahead->pages[i] + ahead->at, (size_t)2 * VECTOR_BYTES);
+            add_pair(rows, panel, pair, a, stride, sums);
         }
     }
+    for (; pair < pairs; pair++)
+        add_pair(rows, panel, pair, a, stride, sums);
 }
 
 INLINE void clear(const int rows, vi sums[][2])
@@ -41,12 +61,13 @@ INLINE void score_keys(const int rows, tile *t)
 {
     const cpu_head *head = t->span->head;
     size_t pairs = divide_up(head->size, 2);
+    fetch ahead = {t->span->pages, head->values_at};
     for (size_t key = t->first_page * PAGE; key < t->end_page * PAGE; key += PANEL) {
         const uint8_t *page = t->span->pages[key / PAGE];
         vi sums[ROW_UNIT][2];
         clear(rows, sums);
         add_pairs(rows, page + head->keys_at + key % PAGE * pairs * 4, pairs, t->codes, head->padded,
-                  sums);
+                  &ahead, sums);
         const float *scales = (const float *)page + key % PAGE;
         UNROLL
         for (int r = 0; r < rows; r++) {
@@ -59,12 +80,13 @@ INLINE void score_keys(const int rows, tile *t)
 INLINE void sum_values(const int rows, tile *t)
 {
     const cpu_head *head = t->span->head;
+    fetch ahead = {t->span->next_pages, 0};
     for (size_t at = 0; at < head->size; at += PANEL) {
         vi sums[ROW_UNIT][2];
         clear(rows, sums);
         for (size_t page = t->first_page; page < t->end_page; page++)
             add_pairs(rows, t->span->pages[page] + head->values_at + at * PAGE * 2, PAGE / 2,
-                      &t->weights[0][page * PAGE], SPAN, sums);
+                      &t->weights[0][page * PAGE], SPAN, &ahead, sums);
         UNROLL
         for (int r = 0; r < rows; r++) {
             float *out = partial_at(t->partials, head, r)->sums + at;

@@ -109,24 +109,25 @@ INLINE void direct_tile(const int rows, const shape s, const cpu_piece *piece, c
     copy_sums(sums_fit(rows) ? rows : 0, out, held);
 }
 
-/* Meanwhile it fetches the next tile's inputs, and its share of the next piece's weights. */
+/* Meanwhile it fetches the next tile's inputs, and a share of the next piece's weights. */
 INLINE void strip_tile(const shape s, const cpu_piece *piece, const uint8_t *strip, const uint8_t *in,
-                       size_t tile, size_t tiles, vf out[][STEP_VECTORS])
+                       size_t tile, vf out[][STEP_VECTORS])
 {
     const size_t bytes = CODE_ROWS * input_bytes(s), steps = piece->end - piece->first;
-    const size_t tile_bytes = piece->weight->steps * bytes;
-    for (size_t strand = tile; strand <= strands(s.bits); strand += tiles) {
-        source next = source_at(s, piece->weight, piece->band, piece->end - 1);
-        if (strand < strands(s.bits))
-            prefetch(next.words + strand * next.strand_bytes,
-                     (steps + 1) * strand_step_bytes(s.bits));
-        else if (s.bits < 16)
-            prefetch(next.header, (steps / block_steps(s) + 1) * piece->weight->header_bytes);
-    }
+    const size_t tile_bytes = piece->weight->steps * bytes, shares = 16 / CODE_ROWS;
+    const size_t share = strand_step_bytes(s.bits) / shares;
+    source next = source_at(s, piece->weight, piece->band, piece->end);
+    next.words += tile % shares * steps * share;
+    next.header += tile % shares * steps * 32;
     vf held[CODE_ROWS][STEP_VECTORS], (*sums)[STEP_VECTORS] = sums_fit(CODE_ROWS) ? held : out;
     copy_sums(sums_fit(CODE_ROWS) ? CODE_ROWS : 0, held, out);
     for (size_t step = 0; step < steps; step++, in += bytes, strip += strip_words(s) * WORD_BYTES) {
         prefetch(in + tile_bytes, bytes);
+        UNROLL
+        for (size_t strand = 0; strand < strands(s.bits); strand++)
+            prefetch(next.words + strand * next.strand_bytes + step * share, share);
+        if (s.bits < 16)
+            __builtin_prefetch(next.header + step * 32);
         add_step(CODE_ROWS, s, true, &(source){.words = strip}, in, sums);
     }
     copy_sums(sums_fit(CODE_ROWS) ? CODE_ROWS : 0, out, held);
@@ -183,9 +184,9 @@ INLINE void read_step(const shape s, const uint8_t *strip, size_t output, float 
         unpack(s, piece, strip);                                                              \
     }                                                                                         \
     static void strip_##name(const cpu_piece *piece, const uint8_t *strip, const uint8_t *in, \
-                             size_t tile, size_t tiles, step_sums *out)                       \
+                             size_t tile, step_sums *out)                                     \
     {                                                                                         \
-        strip_tile(s, piece, strip, in, tile, tiles, out);                                    \
+        strip_tile(s, piece, strip, in, tile, out);                                           \
     }                                                                                         \
     static void read_##name(const cpu_piece *piece, size_t output, float *out)                \
     {                                                                                         \

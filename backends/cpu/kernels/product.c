@@ -10,7 +10,9 @@ const cpu_kernels *TIERED(kernels_for)(const omni_format *format, cpu_form *form
 /* For f16 and bf16 that became int16, the unit of each of a band's outputs. Otherwise NULL. */
 static const float *units_of(const cpu_matrix *weight, size_t band)
 {
-    return weight->words == 16 && weight->form == FORM_I16 ? (const float *)weight->headers + band * STEP : NULL;
+    return weight->words == 16 && weight->form == FORM_I16
+               ? (const float *)weight->headers + band * STEP
+               : NULL;
 }
 
 void TIERED(add_row)(const cpu_matrix *matrix, size_t row, float scale, float *out)
@@ -61,7 +63,8 @@ static void sum_band(const cpu_value *in, const cpu_matrix *weight, size_t band,
     size_t height = tile_rows(weight->form), bytes = form_step_bytes(weight->form);
     size_t stripped = kernels->unpack && rows >= 2 * height ? rows / height : 0;
     size_t steps = weight->form == FORM_Q8 && weight->desc->format.group == STEP ? 16 : 8;
-    steps = rows <= height ? weight->steps : divide_up(weight->steps, divide_up(weight->steps, steps));
+    steps =
+        rows <= height ? weight->steps : divide_up(weight->steps, divide_up(weight->steps, steps));
     memset(sums, 0, rows * sizeof *sums);
     for (cpu_piece piece = {weight, band, 0, 0}; piece.first < weight->steps; piece.first += steps) {
         piece.end = MIN(piece.first + steps, weight->steps);
@@ -69,9 +72,10 @@ static void sum_band(const cpu_value *in, const cpu_matrix *weight, size_t band,
             kernels->unpack(&piece, strip);
         for (size_t tile = 0, row = 0; row < rows; tile++, row += height) {
             size_t own = MIN(height, rows - row);
-            const uint8_t *at = tile_at(in, weight->form, first_row + row) + piece.first * own * bytes;
+            const uint8_t *at =
+                tile_at(in, weight->form, first_row + row) + piece.first * own * bytes;
             if (tile < stripped)
-                kernels->strip(&piece, strip, at, tile, stripped, sums + row);
+                kernels->strip(&piece, strip, at, tile, sums + row);
             else
                 kernels->direct(&piece, at, own, sums + row);
         }
@@ -84,7 +88,8 @@ static void multiply(const cpu_product *p, size_t which, size_t first_row, size_
 {
     const cpu_matrix *weight = which ? p->weight2 : p->weight;
     size_t band = p->matrix * weight->bands + column;
-    const float *bias = which ? p->bias2 : p->bias, *adapted = p->adapted[which], *units = units_of(weight, band);
+    const float *bias = which ? p->bias2 : p->bias, *adapted = p->adapted[which],
+                *units = units_of(weight, band);
     sum_band(&p->in, weight, band, first_row, rows, strip, sums);
     for (size_t r = 0; units && r < rows; r++)
         for (size_t v = 0; v < STEP_VECTORS; v++)
@@ -97,11 +102,12 @@ static void multiply(const cpu_product *p, size_t which, size_t first_row, size_
             ((float *)sums[r])[at] += adapted[(first_row + r) * p->out.stride + column * STEP + at];
 }
 
-static void finish(const cpu_product *p, size_t first_row, size_t rows, size_t column, step_sums *sums,
-                   step_sums *factors)
+static void finish(const cpu_product *p, size_t first_row, size_t rows, size_t column,
+                   step_sums *sums, step_sums *factors)
 {
     const omni_op op = *p->op;
-    const float *residual = p->residual ? p->residual + first_row * p->out.stride + column * STEP : NULL;
+    const float *residual =
+        p->residual ? p->residual + first_row * p->out.stride + column * STEP : NULL;
     bool gated = p->weight2;
     for (size_t r = 0; r < rows; r++) {
         if (residual)

@@ -104,10 +104,10 @@ typedef struct {
  * the piece's first step. */
 typedef struct cpu_kernels {
     void (*direct)(const cpu_piece *piece, const uint8_t *in, uint32_t rows, step_sums *out);
-    /* For many rows: unpack once, then `tiles` whole tiles. Floats have neither. */
+    /* For many rows: unpack once, then each whole tile by its number. Floats have neither. */
     void (*unpack)(const cpu_piece *piece, uint8_t *strip);
     void (*strip)(const cpu_piece *piece, const uint8_t *strip, const uint8_t *in, size_t tile,
-                  size_t tiles, step_sums *out);
+                  step_sums *out);
     /* One output's weights in a piece of one step. */
     void (*read)(const cpu_piece *piece, size_t output, float *out);
 } cpu_kernels;
