@@ -25,23 +25,17 @@ void messages_add(json_object *messages, const char *role, const char *text, siz
     json_object_array_add(messages, message);
 }
 
-omni_status messages_submit(json_object *messages, const omni_tokenizer *tokenizer,
-                            omni_generator *generator, const omni_options *options, int64_t *request,
-                            omni_error **error)
+omni_status messages_tokens(json_object *messages, const omni_tokenizer *tokenizer,
+                            const omni_options *options, omni_buffer **tokens, omni_error **error)
 {
     size_t length;
     const char *json = json_object_to_json_string_length(messages, JSON_C_TO_STRING_PLAIN, &length);
-    omni_buffer *tokens = NULL;
-    omni_status status = omni_tokenizer_chat(tokenizer, json, length, options, &tokens, NULL, error);
-    if (!status)
-        status = omni_generator_submit(generator, omni_buffer_data(tokens),
-                                       omni_buffer_length(tokens), options, request, error);
-    omni_buffer_release(tokens);
-    return status;
+    return omni_tokenizer_chat(tokenizer, json, length, options, tokens, NULL, error);
 }
 
 /* Adds the event to its answer, and prints its text if that answer is `shown`. */
-static void take_event(answer *result, const omni_event *event, FILE *copy, bool shown, double seconds)
+static void take_event(answer *result, const omni_event *event, FILE *copy, bool shown,
+                       double seconds)
 {
     result->prompt_tokens = omni_event_get(event, OMNI_FIELD_PROMPT_TOKENS);
     result->reused_tokens = omni_event_get(event, OMNI_FIELD_PROMPT_REUSED);

@@ -17,9 +17,8 @@ typedef struct answer {
 /* A JSON array that holds the --system message, if there is one. */
 json_object *messages_start(const args *line);
 void messages_add(json_object *messages, const char *role, const char *text, size_t length);
-omni_status messages_submit(json_object *messages, const omni_tokenizer *tokenizer,
-                            omni_generator *generator, const omni_options *options, int64_t *request,
-                            omni_error **error);
+omni_status messages_tokens(json_object *messages, const omni_tokenizer *tokenizer,
+                            const omni_options *options, omni_buffer **tokens, omni_error **error);
 
 /* Runs the generator's one request, and streams its first sequence to stdout. It is cancelled once
  * `interrupt`, which may be NULL, is set. The caller frees the answers. */

@@ -31,9 +31,11 @@ typedef struct om_feed {
     size_t outputs; /* for om_cache_run: how many of its last tokens have an output row */
 } om_feed;
 
-/* Where a step writes its output rows. Either may be NULL. */
+/* Where a step writes its output rows. What is not wanted is NULL. */
 typedef struct om_results {
     float *logits;
+    uint32_t top_count; /* as in omni_step */
+    int32_t *top_tokens;
     float *hidden; /* after the final norm */
 } om_results;
 
@@ -69,7 +71,7 @@ omni_status om_session_reserve(omni_session *session, size_t rows, omni_error **
 
 /* A prompt that is appended at once, and then tokens that are appended one by one. */
 typedef struct om_sequence {
-    const omni_adapter *adapter;
+    omni_adapter *adapter;
     const int32_t *tokens;
     size_t count, prompt_count;
 } om_sequence;
@@ -86,6 +88,8 @@ size_t om_session_match(const omni_session *session, const om_sequence *sequence
 bool om_session_resumes(const omni_session *session, size_t length);
 /* Whether `other` is a prefix of it that it can go on from. Both are shelved. */
 bool om_session_covers(const omni_session *session, const omni_session *other);
+/* As omni_session_rewind, to a length that it has. */
+void om_session_truncate(omni_session *session, size_t length);
 /* A fork that is rewound to `length`. */
 omni_status om_session_branch(const omni_session *session, size_t length, omni_session **copy,
                               omni_error **error);

@@ -1,4 +1,4 @@
-/* The cache and its sessions, for the files of this folder and of evaluate/. */
+/* The cache and its sessions, for the files of this folder, evaluate/ and state/. */
 #ifndef OM_CACHE_INTERNAL_H
 #define OM_CACHE_INTERNAL_H
 
@@ -10,8 +10,8 @@
 /* The pages of one layer group. Freed pages go out again before fresh ones, which have no memory yet.
  */
 typedef struct om_page_pool {
-    uint32_t count, fresh; /* pages from `fresh` on were never used */
-    uint32_t *users;       /* how many sessions hold each */
+    uint32_t count, fresh;  /* pages from `fresh` on were never used */
+    uint32_t *users;        /* how many sessions hold each */
     uint32_t *active_users; /* those among them that are not shelved */
     int32_t *freed;
     uint32_t freed_count, active_count;
@@ -103,6 +103,12 @@ void om_pages_commit(omni_session *session, size_t rows);
 void om_pages_truncate(omni_session *session, size_t length);
 void om_pages_share(const omni_session *session, omni_session *copy);
 void om_pages_shelve(omni_session *session);
+/* The first page that the token in `slot` reads. */
+size_t om_first_page_seen(size_t slot, uint32_t window);
+/* Gives a session without pages those of `computed` tokens, from first_pages[group] on, to be filled.
+ */
+omni_status om_pages_restore(omni_session *session, size_t computed, const uint32_t *first_pages,
+                             omni_error **error);
 
 /* ---- session.c ---- */
 
@@ -112,13 +118,15 @@ typedef struct om_extras {
     const float *embeddings; /* read where the token is OMNI_NONE */
 } om_extras;
 
+/* Room for `count` tokens in all, of which `embeddings` are given as such. */
+omni_status om_session_make_room(omni_session *session, size_t count, size_t embeddings,
+                                 omni_error **error);
 /* Enters a session into the call's batch. */
 omni_status om_session_join(const omni_cache *cache, omni_session *session, omni_error **error);
 /* Ends the batch, and after a failure takes back all that was pushed. */
 void om_sessions_leave(const om_feed *feeds, size_t count, omni_status status);
 /* Checks the tokens and adds them to the session's inputs. */
 omni_status om_session_push(const om_feed *feed, const om_extras *extras, omni_error **error);
-void om_session_truncate(omni_session *session, size_t length);
 /* Makes `logits` those of the last token. */
 omni_status om_session_refresh(omni_session *session, omni_error **error);
 void om_session_free(omni_session *session);

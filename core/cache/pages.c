@@ -138,7 +138,8 @@ size_t om_pages_room(const omni_cache *cache, size_t length)
 size_t om_cache_longest(const omni_cache *cache)
 {
     for (uint32_t g = 0; g < cache->graph.pool.group_count; g++)
-        if (!cache->graph.windows[g] || om_window_pages(cache->graph.windows[g], cache->limits.chunk) > cache->pages[g].count)
+        if (!cache->graph.windows[g] ||
+            om_window_pages(cache->graph.windows[g], cache->limits.chunk) > cache->pages[g].count)
             return OM_MIN(cache->limits.context, cache->limits.capacity);
     return cache->limits.context;
 }
@@ -232,8 +233,7 @@ omni_status om_pages_reserve(omni_session *session, size_t rows, omni_error **er
     return OMNI_OK;
 }
 
-/* The first page that the token in `slot` reads. */
-static size_t first_page_seen(size_t slot, uint32_t window)
+size_t om_first_page_seen(size_t slot, uint32_t window)
 {
     return window && slot >= window ? (slot + 1 - window) / OMNI_PAGE_TOKENS : 0;
 }
@@ -244,7 +244,7 @@ void om_pages_commit(omni_session *session, size_t rows)
     session->computed += rows;
     for (uint32_t g = 0; g < cache->graph.pool.group_count; g++) {
         /* One page more stays, so that a short rewind needs no recomputation. */
-        size_t seen = first_page_seen(session->computed, cache->graph.windows[g]);
+        size_t seen = om_first_page_seen(session->computed, cache->graph.windows[g]);
         for (size_t p = seen; p >= 2 && session->pages[g][p - 2] != OMNI_NONE; p--)
             drop(session, g, &session->pages[g][p - 2]);
     }
@@ -254,7 +254,7 @@ bool om_session_resumes(const omni_session *session, size_t length)
 {
     const om_graph *graph = &session->cache->graph;
     for (uint32_t g = 0; g < graph->pool.group_count; g++) {
-        size_t seen = first_page_seen(length, graph->windows[g]);
+        size_t seen = om_first_page_seen(length, graph->windows[g]);
         if (seen < pages_for(length) && session->pages[g][seen] == OMNI_NONE)
             return false;
     }
@@ -291,4 +291,20 @@ void om_pages_shelve(omni_session *session)
         for (size_t p = 0; p < session->held; p++)
             deactivate(&session->cache->pages[g], session->pages[g][p]);
     session->shelved = true;
+}
+
+omni_status om_pages_restore(omni_session *session, size_t computed, const uint32_t *first_pages,
+                             omni_error **error)
+{
+    omni_cache *cache = session->cache;
+    size_t held = pages_for(computed);
+    for (uint32_t g = 0; g < cache->graph.pool.group_count; g++)
+        if (held - first_pages[g] > available(&cache->pages[g]))
+            return cache_full(&cache->pages[g], held - first_pages[g], error);
+    for (uint32_t g = 0; g < cache->graph.pool.group_count; g++)
+        for (size_t p = 0; p < held; p++)
+            session->pages[g][p] = p < first_pages[g] ? OMNI_NONE : take(&cache->pages[g]);
+    session->computed = computed;
+    session->held = held;
+    return OMNI_OK;
 }

@@ -98,6 +98,13 @@ static omni_status make_embedding_room(omni_session *session, size_t count, omni
     return OMNI_OK;
 }
 
+omni_status om_session_make_room(omni_session *session, size_t count, size_t embeddings,
+                                 omni_error **error)
+{
+    OM_TRY(make_embedding_room(session, embeddings, error));
+    return make_room(session, count, error);
+}
+
 static void keep_embedding(omni_session *session, const float *embedding)
 {
     const om_description *model = &session->cache->model->description;
@@ -135,8 +142,7 @@ omni_status om_session_push(const om_feed *feed, const om_extras *extras, omni_e
     /* The caller may be appending a part of this session's own tokens, which are about to move. */
     size_t offset = (uintptr_t)feed->tokens - (uintptr_t)session->tokens;
     bool own = offset < session->capacity * sizeof(int32_t);
-    OM_TRY(make_embedding_room(session, embeddings, error));
-    OM_TRY(make_room(session, session->count + feed->count, error));
+    OM_TRY(om_session_make_room(session, session->count + feed->count, embeddings, error));
     const int32_t *tokens = own ? session->tokens + offset / sizeof(int32_t) : feed->tokens;
     bool generated = feed->generated || (feed->count == 1 && !feed->length);
     for (size_t i = 0; i < feed->count; i++, session->count++) {
@@ -212,8 +218,7 @@ static omni_status copy_session(const omni_session *session, omni_session *copy,
     size_t count = session->count;
     if (!count)
         return OMNI_OK;
-    OM_TRY(make_room(copy, count, error));
-    OM_TRY(make_embedding_room(copy, session->embedding_count, error));
+    OM_TRY(om_session_make_room(copy, count, session->embedding_count, error));
     copy->count = count;
     if ((copy->embedding_count = session->embedding_count))
         memcpy(copy->embeddings, session->embeddings,

@@ -145,7 +145,9 @@ static omni_status run_once(omni_cache *cache, const om_feed *feeds, size_t coun
     const om_description *model = &cache->model->description;
     for (size_t i = 0; i < count; i++)
         cache->parts[i] = (om_part){feeds[i].session, feeds[i].count, feeds[i].outputs};
-    omni_step step = {.logits = results->logits};
+    omni_step step = {.logits = results->logits,
+                      .top_count = results->top_count,
+                      .top_tokens = results->top_tokens};
     if (results->hidden) {
         memset(cache->taps, 0, om_tap(model, OM_TAP_KINDS, 0) * sizeof *cache->taps);
         cache->taps[om_tap(model, OM_TAP_HIDDEN, model->layer_count)] = results->hidden;

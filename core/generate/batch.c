@@ -3,14 +3,17 @@
 #include "model/model.h"
 
 omni_status om_batch_init(om_batch *batch, const omni_model *model, omni_cache *cache, size_t chunk,
-                          omni_error **error)
+                          bool shortcuts, omni_error **error)
 {
     batch->model = model;
     batch->cache = cache;
-    batch->chunk = chunk;
+    if (shortcuts)
+        batch->max_top_count =
+            OM_MIN(model->device->info.max_top_count, model->description.vocab_size);
     batch->feeds = om_alloc(chunk, sizeof(om_feed));
     batch->requests = om_alloc(chunk, sizeof(om_request *));
-    return batch->feeds && batch->requests && om_row_reserve(&batch->row, model->description.vocab_size)
+    return batch->feeds && batch->requests &&
+                   om_row_reserve(&batch->row, model->description.vocab_size)
                ? OMNI_OK
                : om_no_memory(error);
 }
@@ -20,6 +23,7 @@ void om_batch_free(om_batch *batch)
     om_free(batch->feeds);
     om_free(batch->requests);
     om_free(batch->logits);
+    om_free(batch->top_tokens);
     om_free(batch->hidden);
     om_row_free(&batch->row);
 }
@@ -74,30 +78,69 @@ static size_t partition(om_batch *batch)
     return front;
 }
 
-/* Computes `count` feeds from `first`, for their hidden states or else their logits. */
-static omni_status run_part(om_batch *batch, size_t first, size_t count, bool embed,
-                            omni_error **error)
+static size_t count_outputs(const om_batch *batch, size_t first, size_t end)
 {
-    const om_description *model = &batch->model->description;
-    const om_feed *feeds = batch->feeds + first;
-    size_t width = embed ? model->hidden_size : model->vocab_size, outputs = 0;
-    for (size_t i = 0; i < count; i++)
-        outputs += feeds[i].outputs;
-    float **rows = embed ? &batch->hidden : &batch->logits;
-    if (!om_reserve(rows, embed ? &batch->hidden_capacity : &batch->logits_capacity, outputs * width,
-                    sizeof(float)))
-        return om_no_memory(error);
-    om_results results = {0};
-    if (outputs)
-        *(embed ? &results.hidden : &results.logits) = *rows;
-    OM_TRY(om_cache_run(batch->cache, feeds, count, &results, error));
+    size_t outputs = 0;
+    for (size_t i = first; i < end; i++)
+        outputs += batch->feeds[i].outputs;
+    return outputs;
+}
 
-    for (size_t i = 0, output = 0; i < count; i++) {
-        om_request *request = batch->requests[first + i];
-        request->progressed = !om_request_is_generating(request);
-        request->fed += feeds[i].count;
-        for (size_t slot = request->fed - feeds[i].outputs; slot < request->fed; slot++)
-            om_request_take(request, &batch->row, slot, *rows + output++ * width);
+/* Returns the slot of its first output row. */
+static size_t advance(om_request *request, const om_feed *feed)
+{
+    request->progressed = !om_request_is_generating(request);
+    request->fed += feed->count;
+    return request->fed - feed->outputs;
+}
+
+/* How many of the best logits serve every request before `end`, or 0 if one needs them all. */
+static size_t top_count(const om_batch *batch, size_t end)
+{
+    size_t most = 0;
+    for (size_t i = 0; i < end; i++) {
+        const om_request *request = batch->requests[i];
+        if (!batch->feeds[i].outputs)
+            continue;
+        size_t count = om_sampler_top_count(request->sampler, request->misses);
+        if (!count || count > batch->max_top_count || is_scoring(request))
+            return 0;
+        most = OM_MAX(most, count);
+    }
+    return most;
+}
+
+static omni_status run_for_logits(om_batch *batch, size_t end, omni_error **error)
+{
+    size_t outputs = count_outputs(batch, 0, end), top = top_count(batch, end);
+    size_t width = top ? top : batch->model->description.vocab_size;
+    if (!om_reserve(&batch->logits, &batch->logits_capacity, outputs * width, sizeof(float)) ||
+        !om_reserve(&batch->top_tokens, &batch->top_capacity, outputs * top, sizeof(int32_t)))
+        return om_no_memory(error);
+    om_results results = {outputs ? batch->logits : NULL, top, .top_tokens = batch->top_tokens};
+    OM_TRY(om_cache_run(batch->cache, batch->feeds, end, &results, error));
+    for (size_t i = 0, at = 0; i < end; i++) {
+        om_request *request = batch->requests[i];
+        for (size_t slot = advance(request, &batch->feeds[i]); slot < request->fed; at += width) {
+            om_logits logits = {batch->logits + at, top ? batch->top_tokens + at : NULL, top};
+            om_request_take_logits(request, &batch->row, slot++, logits);
+        }
+    }
+    return OMNI_OK;
+}
+
+static omni_status run_for_hidden(om_batch *batch, size_t first, omni_error **error)
+{
+    size_t outputs = count_outputs(batch, first, batch->count);
+    size_t width = batch->model->description.hidden_size;
+    if (!om_reserve(&batch->hidden, &batch->hidden_capacity, outputs * width, sizeof(float)))
+        return om_no_memory(error);
+    om_results results = {.hidden = outputs ? batch->hidden : NULL};
+    OM_TRY(om_cache_run(batch->cache, batch->feeds + first, batch->count - first, &results, error));
+    for (size_t i = first, at = 0; i < batch->count; i++) {
+        om_request *request = batch->requests[i];
+        for (size_t slot = advance(request, &batch->feeds[i]); slot < request->fed; at += width)
+            om_request_take_hidden(request, slot++, batch->hidden + at);
     }
     return OMNI_OK;
 }
@@ -106,10 +149,10 @@ static omni_status run_part(om_batch *batch, size_t first, size_t count, bool em
 omni_status om_batch_run(om_batch *batch, omni_error **error)
 {
     size_t front = partition(batch), failed = 0;
-    omni_status status = front ? run_part(batch, 0, front, false, error) : OMNI_OK;
+    omni_status status = front ? run_for_logits(batch, front, error) : OMNI_OK;
     if (!status && front < batch->count) {
         failed = front;
-        status = run_part(batch, front, batch->count - front, true, error);
+        status = run_for_hidden(batch, front, error);
     }
     for (size_t i = failed; status && i < batch->count; i++)
         batch->requests[i]->stop = OMNI_STOP_ERROR;

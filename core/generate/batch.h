@@ -8,7 +8,7 @@
 typedef struct om_batch {
     const omni_model *model;
     omni_cache *cache;
-    size_t chunk;
+    size_t max_top_count; /* 0 when every row brings all its logits */
 
     om_feed *feeds; /* feeds[i] is for requests[i] */
     om_request **requests;
@@ -16,13 +16,14 @@ typedef struct om_batch {
 
     /* Requests point into the logits until they have sampled, which all do before the next step. */
     float *logits, *hidden;
-    size_t logits_capacity, hidden_capacity;
+    int32_t *top_tokens;
+    size_t logits_capacity, hidden_capacity, top_capacity;
     om_row row;
 } om_batch;
 
 /* `batch` starts zeroed, and needs om_batch_free even after a failure. */
 omni_status om_batch_init(om_batch *batch, const omni_model *model, omni_cache *cache, size_t chunk,
-                          omni_error **error);
+                          bool shortcuts, omni_error **error);
 void om_batch_free(om_batch *batch);
 
 void om_batch_clear(om_batch *batch);

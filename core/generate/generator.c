@@ -1,5 +1,6 @@
 /* The queue of requests and the pull loop. Events are made as they are pulled, and a step runs only
  * when no request owes one, so nothing is buffered. */
+#include "api/options.h"
 #include "generate/prompt.h"
 #include "generate/scheduler.h"
 #include "model/model.h"
@@ -210,15 +211,15 @@ static omni_status pull(omni_generator *generator, const omni_event **event, omn
         return OMNI_OK;
     }
 
-    om_request *request = first_with_event(generator->cursor);
-    if (!request) /* one behind the cursor may have been cancelled since */
-        request = first_with_event(oldest);
-    while (!request) {
-        OM_TRY(om_scheduler_step(&generator->scheduler, &generator->requests, error));
-        request = first_with_event(oldest);
-    }
-    generator->cursor = request;
-    OM_TRY(om_request_event(request, &generator->scheduler.batch.row, &generator->event, error));
+    om_request *request;
+    do {
+        request = first_with_event(generator->cursor);
+        /* One behind the cursor may have been cancelled since. */
+        while (!request && !(request = first_with_event(oldest)))
+            OM_TRY(om_scheduler_step(&generator->scheduler, &generator->requests, error));
+        generator->cursor = request;
+        OM_TRY(om_request_event(request, &generator->scheduler.batch.row, &generator->event, error));
+    } while (!generator->event.kind);
     generator->scheduler.totals.generated_tokens += generator->event.kind == OMNI_EVENT_TOKEN;
     if (generator->event.kind == OMNI_EVENT_END)
         retire(generator, request);
@@ -226,15 +227,47 @@ static omni_status pull(omni_generator *generator, const omni_event **event, omn
     return OMNI_OK;
 }
 
+static omni_status enter(omni_generator *generator, omni_error **error)
+{
+    return atomic_exchange(&generator->pulling, true)
+               ? om_fail(error, OMNI_ERROR_BUSY, "another thread is pulling from this generator")
+               : OMNI_OK;
+}
+
+static omni_status leave(omni_generator *generator, omni_status status)
+{
+    publish(generator);
+    generator->pulling = false;
+    return status;
+}
+
 omni_status omni_generator_next(omni_generator *generator, const omni_event **event,
                                 omni_error **error)
 {
     OM_REQUIRE(generator);
     OM_REQUIRE(event);
-    if (atomic_exchange(&generator->pulling, true))
-        return om_fail(error, OMNI_ERROR_BUSY, "another thread is pulling from this generator");
-    omni_status status = pull(generator, event, error);
-    publish(generator);
-    generator->pulling = false;
-    return status;
+    OM_TRY(enter(generator, error));
+    return leave(generator, pull(generator, event, error));
+}
+
+omni_status omni_generator_save(omni_generator *generator, const int32_t *tokens, size_t count,
+                                const omni_options *options, const char *note, const char *path,
+                                omni_error **error)
+{
+    OM_REQUIRE(generator);
+    if (count)
+        OM_REQUIRE(tokens);
+    OM_TRY(enter(generator, error));
+    om_sequence wanted = {om_option_adapter(options), tokens, count, count};
+    return leave(generator, om_scheduler_save(&generator->scheduler, &generator->requests, wanted,
+                                              note, path, error));
+}
+
+omni_status omni_generator_restore(omni_generator *generator, const char *path,
+                                   const omni_options *options, omni_buffer **note,
+                                   omni_error **error)
+{
+    OM_REQUIRE(generator);
+    OM_TRY(enter(generator, error));
+    return leave(generator, om_scheduler_restore(&generator->scheduler, path, options, note, error));
 }

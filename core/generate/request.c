@@ -1,6 +1,6 @@
 #include "generate/request.h"
 
-#include "sampling/sampler.h"
+#include "cache/cache.h"
 
 #include <math.h>
 
@@ -18,7 +18,7 @@ size_t om_request_reusable(const om_request *request)
     return every_row && request->taken < request->prompt_count ? request->taken : request->count - 1;
 }
 
-static void pool(om_request *request, size_t slot, const float *hidden)
+void om_request_take_hidden(om_request *request, size_t slot, const float *hidden)
 {
     float *sums = request->embedding, count = request->mean ? (float)request->count : 1;
     for (size_t i = 0; i < request->embedding_size; i++)
@@ -27,18 +27,17 @@ static void pool(om_request *request, size_t slot, const float *hidden)
         sums[i] /= count;
         request->not_finite |= !isfinite(sums[i]);
     }
+    request->taken = slot + 1;
 }
 
-void om_request_take(om_request *request, om_row *row, size_t slot, const float *values)
+void om_request_take_logits(om_request *request, om_row *row, size_t slot, om_logits logits)
 {
     size_t next = slot + 1, width = request->score_width;
-    if (request->embedding)
-        pool(request, slot, values);
-    else if (next == request->count)
-        request->logits = values;
+    if (next == request->count)
+        request->logits = logits;
     else
         request->not_finite |=
-            !om_logprobs(row, values, request->vocab_size, request->tokens[next], width,
+            !om_logprobs(row, logits.values, request->vocab_size, request->tokens[next], width,
                          request->scored_tokens + next * width, request->scores + next * width);
     request->taken = next;
 }
@@ -83,6 +82,12 @@ static omni_status generate(om_request *request, om_row *row, omni_event *event,
         return om_no_memory(error);
     OM_TRY(om_sample(request->sampler, row, request->logits, request->vocab_size, request->tokens,
                      request->count, request->prompt_count, &token, error));
+    if (token == OMNI_NONE) { /* its row is computed again, for more of its logits */
+        om_session_truncate(request->session, --request->fed);
+        request->misses++;
+        event->kind = 0;
+        return OMNI_OK;
+    }
     if (is_stop_token(request, token))
         request->stop = OMNI_STOP_TOKEN;
     else

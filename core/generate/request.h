@@ -3,7 +3,7 @@
 #ifndef OM_GENERATE_REQUEST_H
 #define OM_GENERATE_REQUEST_H
 
-#include "sampling/row.h"
+#include "sampling/sampler.h"
 
 #include <sys/queue.h>
 
@@ -38,7 +38,8 @@ typedef struct om_request {
     size_t fed;            /* tokens in the session; at `count`, the logits are ready */
     size_t reused;         /* tokens of the prompt that it did not have to compute */
     size_t junction;       /* where it parts from a prefix that a window had left behind, or 0 */
-    const float *logits;
+    om_logits logits;
+    uint32_t misses; /* how often the best few logits were too few */
     bool progressed; /* it owes OMNI_EVENT_PROMPT */
     int32_t stop;    /* once set, it owes OMNI_EVENT_END and nothing else */
 } om_request;
@@ -69,12 +70,14 @@ void om_request_free(om_request *request);
 bool om_request_is_generating(const om_request *request);
 /* How many of its leading tokens need only K and V, and no output row. */
 size_t om_request_reusable(const om_request *request);
-/* Takes the output row of the token in `slot`: hidden states for an embedding, and else logits. */
-void om_request_take(om_request *request, om_row *row, size_t slot, const float *values);
+/* Take the output row of the token in `slot`. */
+void om_request_take_hidden(om_request *request, size_t slot, const float *hidden);
+void om_request_take_logits(om_request *request, om_row *row, size_t slot, om_logits logits);
 
 /* False when the request can go no further without a step. */
 bool om_request_has_event(const om_request *request);
-/* Makes the event that it has. After a failure the next one is its end, with OMNI_STOP_ERROR. */
+/* Makes the event that it has, whose kind is 0 if it needs a step after all. After a failure the next
+ * one is its end, with OMNI_STOP_ERROR. */
 omni_status om_request_event(om_request *request, om_row *row, omni_event *event, omni_error **error);
 
 #endif

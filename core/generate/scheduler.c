@@ -15,7 +15,8 @@ omni_status om_scheduler_init(om_scheduler *scheduler, omni_model *model, const 
     scheduler->windowed = model->description.window;
     scheduler->prefixes.cache = scheduler->cache;
     scheduler->prefixes.limit = om_option_int(options, OM_OPT_REUSE_BYTES);
-    return om_batch_init(&scheduler->batch, model, scheduler->cache, scheduler->limits.chunk, error);
+    return om_batch_init(&scheduler->batch, model, scheduler->cache, scheduler->limits.chunk,
+                         scheduler->shortcuts, error);
 }
 
 void om_scheduler_free(om_scheduler *scheduler)
@@ -90,19 +91,25 @@ static void consider(prefix *best, omni_session *session)
 
 /* Without shortcuts, only the sequences of one request share. */
 static prefix find_prefix(const om_scheduler *scheduler, const om_requests *requests,
-                          const om_request *request)
+                          om_sequence wanted, int64_t id)
 {
-    prefix best = {.wanted = {request->adapter, request->tokens, om_request_reusable(request),
-                              request->prompt_count}};
+    prefix best = {.wanted = wanted};
     size_t left = scheduler->running;
     for (const om_request *at = TAILQ_FIRST(requests); at && left; at = TAILQ_NEXT(at, link)) {
         left -= at->session != NULL;
-        if (at->session && (scheduler->shortcuts || at->id == request->id))
+        if (at->session && (scheduler->shortcuts || at->id == id))
             consider(&best, at->session);
     }
     for (size_t i = scheduler->prefixes.count; i--;)
         consider(&best, scheduler->prefixes.sessions[i]);
     return best;
+}
+
+static omni_status open_prefix(const om_scheduler *scheduler, const prefix *best,
+                               omni_session **session, omni_error **error)
+{
+    return best->source ? om_session_branch(best->source, best->length, session, error)
+                        : om_session_create(scheduler->cache, best->wanted.adapter, session, error);
 }
 
 /* Whether this step computes another page of the same tokens, which makes it worth waiting for. */
@@ -124,12 +131,13 @@ static bool is_coming(const om_scheduler *scheduler, const prefix *best)
 static omni_status start(om_scheduler *scheduler, om_requests *requests, om_request *request,
                          omni_error **error)
 {
-    prefix best = find_prefix(scheduler, requests, request);
+    om_sequence wanted = {request->adapter, request->tokens, om_request_reusable(request),
+                          request->prompt_count};
+    prefix best = find_prefix(scheduler, requests, wanted, request->id);
     if (is_coming(scheduler, &best))
         return OMNI_OK;
     omni_session *session;
-    OM_TRY(best.source ? om_session_branch(best.source, best.length, &session, error)
-                       : om_session_create(scheduler->cache, request->adapter, &session, error));
+    OM_TRY(open_prefix(scheduler, &best, &session, error));
     if (scheduler->running && !om_session_can_reach(session, request->count, scheduler->running)) {
         om_session_discard(session);
         scheduler->crowded = true;
@@ -250,5 +258,36 @@ omni_status om_scheduler_step(om_scheduler *scheduler, om_requests *requests, om
         if (request->fed == request->count && request->count == request->prompt_count)
             OM_TRY(start_followers(scheduler, request, error));
     }
+    return OMNI_OK;
+}
+
+/* ---- Prefixes in files ---- */
+
+omni_status om_scheduler_save(om_scheduler *scheduler, const om_requests *requests,
+                              om_sequence wanted, const char *note, const char *path,
+                              omni_error **error)
+{
+    prefix best = find_prefix(scheduler, requests, wanted, 0);
+    omni_session *session;
+    OM_TRY(open_prefix(scheduler, &best, &session, error));
+    omni_status status = omni_session_save_file(session, NULL, note, path, error);
+    om_session_discard(session);
+    return status;
+}
+
+omni_status om_scheduler_restore(om_scheduler *scheduler, const char *path,
+                                 const omni_options *options, omni_buffer **note, omni_error **error)
+{
+    omni_cache *cache = scheduler->cache;
+    omni_session *session;
+    omni_status status = omni_session_restore_file(cache, path, options, &session, NULL, note, NULL);
+    if (status == OMNI_ERROR_CACHE_FULL)
+        om_prefixes_free(&scheduler->prefixes);
+    if (status) /* with more room, or for the reason */
+        OM_TRY(omni_session_restore_file(cache, path, options, &session, NULL, note, error));
+    if (scheduler->shortcuts)
+        om_prefixes_keep(&scheduler->prefixes, session);
+    else
+        om_session_discard(session);
     return OMNI_OK;
 }

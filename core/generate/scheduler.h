@@ -34,4 +34,11 @@ omni_status om_scheduler_step(om_scheduler *scheduler, om_requests *requests, om
 /* Takes the session of a request that has ended. */
 void om_scheduler_retire(om_scheduler *scheduler, om_request *request);
 
+/* As omni_generator_save and omni_generator_restore. */
+omni_status om_scheduler_save(om_scheduler *scheduler, const om_requests *requests,
+                              om_sequence wanted, const char *note, const char *path,
+                              omni_error **error);
+omni_status om_scheduler_restore(om_scheduler *scheduler, const char *path,
+                                 const omni_options *options, omni_buffer **note, omni_error **error);
+
 #endif

@@ -1,6 +1,6 @@
 #include "model/adapter.h"
 
-#include "model/lora.h"
+#include "model/fingerprint.h"
 #include "model/model.h"
 
 /* Gives each changed weight its own A, and its own rows of B. */
@@ -10,6 +10,7 @@ static omni_status upload(omni_adapter *adapter, const om_lora *lora, omni_error
     const om_device *device = adapter->model->device;
     int32_t *pairs = om_alloc(model->weight_count, sizeof *pairs), count = 0;
     adapter->desc.pairs = pairs;
+    adapter->fingerprint = om_lora_fingerprint(lora, model);
     omni_weight_desc *descs = adapter->descs = om_alloc(model->weight_count, 2 * sizeof *descs);
     if (!pairs || !descs)
         return om_no_memory(error);

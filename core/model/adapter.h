@@ -8,6 +8,7 @@ struct omni_adapter {
     omni_model *model;
     omni_adapter_desc desc;
     omni_weight_desc *descs; /* of its own weights */
+    uint64_t fingerprint;
 };
 
 #endif

@@ -3,6 +3,7 @@
 
 #include "api/options.h"
 #include "model/defaults.h"
+#include "model/fingerprint.h"
 #include "model/headers.h"
 #include "model/import.h"
 #include "text/tokenizer.h"
@@ -92,6 +93,9 @@ static omni_status read_model(const char *path, const omni_options *options, loa
         load->tokenizer_error = NULL;
     }
     OM_TRY(load->tokenizer_status);
+    if (model->runtime)
+        OM_TRY(om_model_fingerprint(&load->headers.plan, &model->description, &model->fingerprint,
+                                    error));
     const char *turns = load->headers.config.architecture->chat_template;
     if (model->tokenizer && turns)
         OM_TRY(om_tokenizer_fallback_template(model->tokenizer, turns, error));

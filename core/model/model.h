@@ -11,6 +11,7 @@ struct omni_model {
     void *weights; /* the backend's */
     const char *architecture;
     om_description description;
+    uint64_t fingerprint;      /* 0 in a model that was not loaded */
     omni_tokenizer *tokenizer; /* or NULL */
     /* What generation_config.json and config.json set: sampler keys, "max_tokens", and the model's
      * end-of-sequence ids as "stop_tokens". */

@@ -1,1 +1,1 @@
-core_sources += files('row.c', 'sampler.c')
+core_sources += files('row.c', 'sampler.c', 'settings.c')

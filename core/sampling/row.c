@@ -82,7 +82,7 @@ bool om_row_reserve(om_row *row, size_t size)
     om_row made = {
         .capacity = capacity,
         .blocks = om_alloc(blocks, sizeof *made.blocks),
-        .edited = om_alloc(capacity, sizeof *made.edited),
+        .edited = om_alloc(capacity + BLOCK, sizeof *made.edited),
         .maxima = om_alloc(blocks, sizeof *made.maxima),
         .live = om_alloc(blocks, sizeof *made.live),
         .weights = om_alloc(capacity, sizeof *made.weights),
@@ -129,6 +129,20 @@ float *om_row_edit(om_row *row, int32_t token)
     if (row->blocks[block] != copy)
         row->blocks[block] = memcpy(copy, row->blocks[block], BLOCK * sizeof *copy);
     return row->edited + token;
+}
+
+void om_row_open_some(om_row *row, const float *logits, const int32_t *tokens, size_t count,
+                      size_t size)
+{
+    float *absent = row->edited + row->capacity;
+    for (int i = 0; i < BLOCK; i++)
+        absent[i] = -INFINITY;
+    row->size = size;
+    row->block_count = (size + BLOCK - 1) / BLOCK;
+    for (size_t block = 0; block < row->block_count; block++)
+        row->blocks[block] = absent;
+    for (size_t i = 0; i < count; i++)
+        *om_row_edit(row, tokens[i]) = logits[i];
 }
 
 static float score_at(const om_row *row, int32_t token)

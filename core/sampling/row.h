@@ -10,13 +10,13 @@
 typedef struct om_row {
     size_t capacity, size, block_count, live_count;
     const float **blocks; /* each in the caller's logits, or once edited in `edited` */
-    float *edited;
-    int32_t *maxima; /* of each block, as keys */
-    uint32_t *live;  /* the blocks that still hold a candidate, rising */
-    float *weights;  /* of the live blocks, by token; 0 for a token that is out */
-    int32_t *keys;   /* scratch for selection */
-    uint32_t *seen;  /* by token, for the sampler, which leaves it zeroed */
-    float best;      /* the highest score */
+    float *edited;        /* with a last block of -infinity past the capacity */
+    int32_t *maxima;      /* of each block, as keys */
+    uint32_t *live;       /* the blocks that still hold a candidate, rising */
+    float *weights;       /* of the live blocks, by token; 0 for a token that is out */
+    int32_t *keys;        /* scratch for selection */
+    uint32_t *seen;       /* by token, for the sampler, which leaves it zeroed */
+    float best;           /* the highest score */
 } om_row;
 
 /* False, and unchanged, without memory. */
@@ -25,6 +25,9 @@ void om_row_free(om_row *row);
 
 /* Starts on `size` logits, which are never written to. */
 void om_row_open(om_row *row, const float *logits, size_t size);
+/* Starts on a row of `size` in which all but these tokens have -infinity. */
+void om_row_open_some(om_row *row, const float *logits, const int32_t *tokens, size_t count,
+                      size_t size);
 /* A token's score, to be changed. */
 float *om_row_edit(om_row *row, int32_t token);
 /* Ends the edits and finds `best`, which is NaN if any score is. What follows needs it finite. */

@@ -1,29 +1,11 @@
 /* Sampling policy: which rules apply, and in what order. */
-#include "sampling/sampler.h"
-
-#include "api/options.h"
 #include "model/model.h"
+#include "sampling/internal.h"
 
 #include <math.h>
 #include <string.h>
 #include <sys/random.h>
 #include <xxhash.h>
-
-struct omni_sampler {
-    float temperature, min_p, repetition, presence, frequency;
-    double top_p;
-    size_t top_k;
-    uint64_t seed;
-    uint32_t sequence;
-    om_bias *biases;
-    size_t bias_count;
-
-    size_t report_capacity, report_count; /* of log probabilities; no capacity when they are off */
-    int32_t *report_tokens;
-    float *report_logprobs;
-
-    om_row row; /* stays empty under a generator, whose requests share one */
-};
 
 omni_status om_check_ids(const char *what, const int32_t *ids, size_t count, size_t vocab_size,
                          omni_error **error)
@@ -98,10 +80,15 @@ void omni_sampler_release(omni_sampler *sampler)
     om_free(sampler);
 }
 
+static bool penalises(const omni_sampler *sampler)
+{
+    return sampler->repetition != 1 || sampler->presence != 0 || sampler->frequency != 0;
+}
+
 static void penalise(const omni_sampler *sampler, om_row *row, const int32_t *tokens, size_t count,
                      size_t prompt_count)
 {
-    if (sampler->repetition == 1 && sampler->presence == 0 && sampler->frequency == 0)
+    if (!penalises(sampler))
         return;
     /* Bit 0 of `seen` marks an id of the prompt, and the rest counts it in the output. */
     size_t first = sampler->repetition == 1 ? prompt_count : 0;
@@ -156,17 +143,60 @@ uint32_t om_sampler_advance(omni_sampler *sampler, uint32_t sequences)
     return sampler->sequence += sequences;
 }
 
-omni_status om_sample(omni_sampler *sampler, om_row *row, const float *logits, size_t vocab_size,
+/* ---- The best few logits in place of all. While the rules only lower scores, a token that was left
+ *      out stays at or below the last that was given. ---- */
+
+static size_t kept_count(const omni_sampler *sampler)
+{
+    return sampler->temperature > 0 ? sampler->top_k : 1;
+}
+
+static bool is_plain_greedy(const omni_sampler *sampler)
+{
+    return sampler->temperature == 0 && !sampler->bias_count && !penalises(sampler);
+}
+
+size_t om_sampler_top_count(const omni_sampler *sampler, uint32_t misses)
+{
+    bool raises = sampler->repetition < 1 || sampler->presence < 0 || sampler->frequency < 0;
+    for (size_t i = 0; i < sampler->bias_count; i++)
+        raises |= sampler->biases[i].bias > 0;
+    if (raises || sampler->report_capacity || !kept_count(sampler) || misses > 2)
+        return 0;
+    if (is_plain_greedy(sampler))
+        return 1;
+    size_t spare = 2 + sampler->bias_count + (penalises(sampler) ? 8 + kept_count(sampler) / 2 : 0);
+    return kept_count(sampler) + (spare << 2 * misses);
+}
+
+static bool is_enough(const omni_sampler *sampler, om_row *row, om_logits logits)
+{
+    if (!logits.tokens || isnan(row->best) || row->best == INFINITY || is_plain_greedy(sampler))
+        return true;
+    float last = logits.values[logits.count - 1];
+    return row->best > last && om_row_kth(row, kept_count(sampler)) > last;
+}
+
+/* ---- Sampling ---- */
+
+omni_status om_sample(omni_sampler *sampler, om_row *row, om_logits logits, size_t vocab_size,
                       const int32_t *tokens, size_t count, size_t prompt_count, int32_t *token,
                       omni_error **error)
 {
     if (!om_row_reserve(row, vocab_size))
         return om_no_memory(error);
-    om_row_open(row, logits, vocab_size);
+    if (logits.tokens)
+        om_row_open_some(row, logits.values, logits.tokens, logits.count, vocab_size);
+    else
+        om_row_open(row, logits.values, vocab_size);
     for (size_t i = 0; i < sampler->bias_count; i++)
         *om_row_edit(row, sampler->biases[i].token) += sampler->biases[i].bias;
     penalise(sampler, row, tokens, count, prompt_count);
     om_row_scan(row);
+    if (!is_enough(sampler, row, logits)) {
+        *token = OMNI_NONE;
+        return OMNI_OK;
+    }
     if (row->best == -INFINITY)
         return om_fail(error, OMNI_ERROR_NUMERIC, "no token is left: every logit is -infinity");
     if (!isfinite(row->best))
@@ -178,7 +208,9 @@ omni_status om_sample(omni_sampler *sampler, om_row *row, const float *logits, s
     else
         om_row_top(row, 1, token);
     if (sampler->report_capacity)
-        sampler->report_count = om_logprobs(row, logits, vocab_size, *token, sampler->report_capacity, sampler->report_tokens, sampler->report_logprobs);
+        sampler->report_count =
+            om_logprobs(row, logits.values, vocab_size, *token, sampler->report_capacity,
+                        sampler->report_tokens, sampler->report_logprobs);
     return OMNI_OK;
 }
 
@@ -200,8 +232,8 @@ omni_status omni_sampler_sample(omni_sampler *sampler, const float *logits, size
         if (tokens[i] != OMNI_NONE && (uint32_t)tokens[i] >= vocab_size)
             return om_check_ids("tokens", tokens + i, 1, vocab_size, error);
     OM_TRY(check_biases(sampler, vocab_size, error));
-    return om_sample(sampler, &sampler->row, logits, vocab_size, tokens, count, prompt_count, token,
-                     error);
+    return om_sample(sampler, &sampler->row, (om_logits){.values = logits}, vocab_size, tokens, count,
+                     prompt_count, token, error);
 }
 
 size_t omni_sampler_logprobs(const omni_sampler *sampler, const int32_t **tokens,

@@ -16,9 +16,26 @@ uint32_t om_sampler_advance(omni_sampler *sampler, uint32_t sequences);
 size_t om_logprobs(om_row *row, const float *logits, size_t vocab_size, int32_t token, size_t count,
                    int32_t *tokens, float *logprobs);
 
-/* As omni_sampler_sample, for checked arguments and in the caller's working memory. */
-omni_status om_sample(omni_sampler *sampler, om_row *row, const float *logits, size_t vocab_size,
+/* A whole row, or with `tokens` only its `count` best, best first. */
+typedef struct om_logits {
+    const float *values;
+    const int32_t *tokens;
+    size_t count;
+} om_logits;
+
+/* How many of the best logits are likely to settle a token, when that has failed `misses` times. 0 if
+ * it needs them all, and then om_sample must get them all. */
+size_t om_sampler_top_count(const omni_sampler *sampler, uint32_t misses);
+
+/* As omni_sampler_sample, for checked arguments and in the caller's working memory. It gives
+ * OMNI_NONE where the logits that were left out could change the token. */
+omni_status om_sample(omni_sampler *sampler, om_row *row, om_logits logits, size_t vocab_size,
                       const int32_t *tokens, size_t count, size_t prompt_count, int32_t *token,
                       omni_error **error);
+
+/* A sampler as its options: each key and each value is text that ends in NUL. */
+void om_sampler_write(const omni_sampler *sampler, om_bytes *settings);
+omni_status om_sampler_read(const omni_model *model, const om_bytes *settings, omni_sampler **sampler,
+                            omni_error **error);
 
 #endif

@@ -244,6 +244,24 @@ const int32_t *omni_session_tokens(const omni_session *session, size_t *count);
 omni_status omni_session_rewind(omni_session *session, size_t length, omni_error **error);
 /* A copy that shares the session's pages until either writes to them. Errors: BUSY. */
 omni_status omni_session_fork(omni_session *session, omni_session **copy, omni_error **error);
+/* Saves the session with its K and V, for any backend, and with it `sampler` and the caller's text
+ * `note`, which may be NULL. `state` holds bytes. Errors: BUSY, BACKEND, NUMERIC. */
+omni_status omni_session_save(omni_session *session, const omni_sampler *sampler, const char *note,
+                              omni_buffer **state, omni_error **error);
+/* The same to a file, which is replaced whole or not at all. Errors: also IO. */
+omni_status omni_session_save_file(omni_session *session, const omni_sampler *sampler,
+                                   const char *note, const char *path, omni_error **error);
+/* Makes a session from what was saved. Of the options it reads the adapter. `sampler` and `note` may
+ * be NULL, and receive NULL and empty text if none was saved. Errors: FORMAT for damage or another
+ * model's or adapter's state, UNSUPPORTED for another version, CACHE_FULL, CONTEXT_FULL, BUSY,
+ * BACKEND. */
+omni_status omni_session_restore(omni_cache *cache, const void *state, size_t size,
+                                 const omni_options *options, omni_session **session,
+                                 omni_sampler **sampler, omni_buffer **note, omni_error **error);
+/* The same from a file. Errors: also IO. */
+omni_status omni_session_restore_file(omni_cache *cache, const char *path,
+                                      const omni_options *options, omni_session **session,
+                                      omni_sampler **sampler, omni_buffer **note, omni_error **error);
 /* Safe while another thread uses the cache: the pages return before its next step. */
 void omni_session_release(omni_session *session);
 
@@ -282,13 +300,13 @@ enum {
     OMNI_STOP_ERROR = 6      /* omni_generator_next has returned the error */
 };
 enum {
-    OMNI_FIELD_KIND = 1,            /* OMNI_EVENT_* */
-    OMNI_FIELD_REQUEST = 2,         /* the id that submit gave */
-    OMNI_FIELD_TOKEN = 3,           /* the token of OMNI_EVENT_TOKEN, else -1 */
-    OMNI_FIELD_STOP = 4,            /* OMNI_STOP_* */
-    OMNI_FIELD_PROMPT_TOKENS = 5,   /* the prompt's length */
-    OMNI_FIELD_PROMPT_DONE = 6,     /* how much of it is in the cache */
-    OMNI_FIELD_PROMPT_REUSED = 7,   /* how much of it was there already */
+    OMNI_FIELD_KIND = 1,             /* OMNI_EVENT_* */
+    OMNI_FIELD_REQUEST = 2,          /* the id that submit gave */
+    OMNI_FIELD_TOKEN = 3,            /* the token of OMNI_EVENT_TOKEN, else -1 */
+    OMNI_FIELD_STOP = 4,             /* OMNI_STOP_* */
+    OMNI_FIELD_PROMPT_TOKENS = 5,    /* the prompt's length */
+    OMNI_FIELD_PROMPT_DONE = 6,      /* how much of it is in the cache */
+    OMNI_FIELD_PROMPT_REUSED = 7,    /* how much of it was there already */
     OMNI_FIELD_GENERATED_TOKENS = 8, /* tokens generated so far */
     OMNI_FIELD_SEQUENCE = 9 /* the option "sequence", counting up over a request's sequences */
 };
@@ -308,14 +326,25 @@ omni_status omni_generator_submit_text(omni_generator *generator, const char *te
                                        omni_error **error);
 /* Ends a request before the next step, with OMNI_STOP_CANCELLED. Ignores one that has ended. */
 void omni_generator_cancel(omni_generator *generator, int64_t request);
-/* Gives the next event, running at most one step for it, or NULL when no request is left. The event
+/* Gives the next event, running a step for it if need be, or NULL when no request is left. The event
  * lives until the next call. After an error the requests that it hit end with OMNI_STOP_ERROR, and
  * the others go on. Errors: BUSY, BACKEND, NUMERIC. */
 omni_status omni_generator_next(omni_generator *generator, const omni_event **event,
                                 omni_error **error);
-/* Its load and its totals as of the last pull, as a JSON object of integers. Safe from any thread, and
- * never waits for a step. */
-omni_status omni_generator_describe(omni_generator *generator, omni_buffer **json, omni_error **error);
+/* Its load and its totals as of the last pull, as a JSON object of integers. Safe from any thread,
+ * and never waits for a step. */
+omni_status omni_generator_describe(omni_generator *generator, omni_buffer **json,
+                                    omni_error **error);
+/* Saves as a session the longest prefix of `tokens` that it has computed, which may be empty. Of the
+ * options it reads the adapter. It counts as a pull. Errors: as omni_session_save_file. */
+omni_status omni_generator_save(omni_generator *generator, const int32_t *tokens, size_t count,
+                                const omni_options *options, const char *note, const char *path,
+                                omni_error **error);
+/* Restores a saved session as a prefix for later requests to reuse. It counts as a pull. Arguments
+ * and errors: as omni_session_restore_file. */
+omni_status omni_generator_restore(omni_generator *generator, const char *path,
+                                   const omni_options *options, omni_buffer **note,
+                                   omni_error **error);
 void omni_generator_release(omni_generator *generator);
 
 /* An OMNI_FIELD_* of the event, or -1 for an unknown field. */
@@ -324,11 +353,13 @@ int64_t omni_event_get(const omni_event *event, int32_t field);
 const char *omni_event_text(const omni_event *event, size_t *length);
 /* As omni_sampler_logprobs, for OMNI_EVENT_TOKEN. */
 size_t omni_event_logprobs(const omni_event *event, const int32_t **tokens, const float **logprobs);
-/* The same for token `index` of the prompt, with the option "prompt_logprobs". Any event of a request's
- * first sequence has them for the computed part, except for token 0. Without them it returns 0. */
+/* The same for token `index` of the prompt, with the option "prompt_logprobs". Any event of a
+ * request's first sequence has them for the computed part, except for token 0. Without them it
+ * returns 0. */
 size_t omni_event_prompt_logprobs(const omni_event *event, size_t index, const int32_t **tokens,
                                   const float **logprobs);
-/* The pooled hidden states at OMNI_EVENT_END, with the option "embed"; else NULL. `size` may be NULL. */
+/* The pooled hidden states at OMNI_EVENT_END, with the option "embed"; else NULL. `size` may be NULL.
+ */
 const float *omni_event_embedding(const omni_event *event, size_t *size);
 
 #ifdef __cplusplus

@@ -20,9 +20,30 @@ class Piped(Case):
         self.assertEqual(self.chat(b"hi\n/clear\n/usr\n/exit\nunread\n"), b"abc\nabc\n")
         self.assertEqual(self.chat(b"hi\n/clear\nhi\n", "--system", "be brief"), b"s\ns\n")
 
-    def test_full_context(self):
+    def test_a_message_that_can_never_fit(self):
         text = b"hi\n" + b"x" * 40 + b"\nunread\n"
-        self.assertEqual(self.chat(text, "--context", 32, status=1, says="context is full"), b"abc\n")
+        self.assertEqual(
+            self.chat(text, "--context", 32, status=1, says="context holds 32"), b"abc\n"
+        )
+        self.assertNotIn("dropped", self.stderr)
+
+    def test_old_turns_are_dropped(self):
+        # The answer tells how many messages are left: 1 gives abc, 2 s, 3 de and 5 f.
+        text = b"x" * 20 + b"\nhi\n" + b"y" * 20 + b"\n"
+        said = "dropped the 1 oldest turn to fit the context of 64 tokens"
+        self.assertEqual(self.chat(text, "--context", 64, says=said), b"abc\nde\nde\n")
+        self.assertEqual(self.chat(text, "--context", 64, "-n", 4), b"abc\nde\nf\n")
+        out = self.chat(text, "--context", 64, "--system", "z" * 12, says="dropped the 2 oldest")
+        self.assertEqual(out, b"s\n\ns\n")
+
+    def test_save_and_load(self):
+        self.chat(b"hi\nmore\n/save ~/a talk \n/clear\n/save empty\n", says="saved 4 messages")
+        self.assertEqual(self.chat(b"/load a talk\nlast\n", "-v", says="loaded 4 messages"), b"f\n")
+        self.assertIn("prompt: 21 tokens (12 reused)", self.stderr)
+        self.assertEqual(self.chat(b"hi\n/load empty\n/saves\n"), b"abc\nabc\n")
+        self.chat(b"/load a talk\n", "--weights", "q8", status=1, says="another model")
+        self.chat(b"/load missing\n", status=1, says="missing: No such file")
+        self.chat(b"/save\n", status=1, says="name of a file")
 
     def test_model_without_template(self):
         model = self.chain_model(without=["tokenizer_config.json"])
@@ -91,12 +112,11 @@ class Terminal(Case):
         self.type("hi\n", "de\r\n", "> ")
         self.leave()
 
-    def test_full_context_can_be_cleared(self):
+    def test_goes_on_after_a_full_context(self):
         self.open("--context", 32)
         self.type("forever\n", "the context is full", "> ")
-        self.type("hi\n", "the context is full", "/clear", "> ")
-        self.type("/clear\n", "\n", "> ")
-        self.type("hi\n", "abc", "> ")
+        self.type("x" * 40 + "\n", "the context holds 32", "> ")
+        self.type("hi\n", "dropped the 1 oldest turn", "abc", "> ")
         self.leave()
 
 

@@ -45,7 +45,11 @@ static int run(const args *line)
     if (args_text(line, "system")) {
         json_object *messages = messages_start(line);
         messages_add(messages, "user", prompt, length);
-        CHECK(messages_submit(messages, tokenizer, generator, line->options, &request, &error));
+        omni_buffer *tokens;
+        CHECK(messages_tokens(messages, tokenizer, line->options, &tokens, &error));
+        CHECK(omni_generator_submit(generator, omni_buffer_data(tokens), omni_buffer_length(tokens),
+                                    line->options, &request, &error));
+        omni_buffer_release(tokens);
         json_object_put(messages);
     } else {
         CHECK(omni_generator_submit_text(generator, prompt, length, line->options, &request, &error));

@@ -1,0 +1,1 @@
+core_sources += files('packing.c', 'restore.c', 'save.c', 'stream.c')
