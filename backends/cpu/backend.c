@@ -10,8 +10,7 @@ static int32_t choose_tier(const cpu_tier **tier, omni_message *why)
     *tier = cpu_choose_tier(limit);
     return *tier ? OMNI_PLUGIN_OK
                  : refuse(why, OMNI_PLUGIN_FAILED,
-                          "OMNI_CPU_TIER is \"%.32s\", not portable, avx2, avx512 or avx512bf16",
-                          limit);
+                          "OMNI_CPU_TIER is \"%.32s\", not portable, avx2 or avx512", limit);
 }
 
 static uint32_t default_threads(void)
@@ -32,6 +31,7 @@ static int32_t device_info(const omni_host *host, uint32_t index, omni_device_in
     snprintf(info->name.text, sizeof info->name.text, "%s", tier->name);
     info->threads = default_threads();
     info->kv_type = OMNI_CODES;
+    info->has_byte_kv = 1;
     return OMNI_PLUGIN_OK;
 }
 

@@ -20,7 +20,7 @@ enum {
 
 /* The forms in which products read their input. Rows lie in tiles of the tier's height (the last may
  * be lower), and a tile is [step][row][STEP elements], so a kernel reads it as one stream. */
-typedef enum { FORM_F32, FORM_BF16, FORM_I16, FORM_Q8, FORM_COUNT } cpu_form;
+typedef enum { FORM_F32, FORM_I16, FORM_Q8, FORM_COUNT } cpu_form;
 
 typedef struct {
     int8_t codes[STEP];
@@ -35,11 +35,17 @@ typedef struct {
     float scale;
 } cpu_i16;
 
+/* Where element `i` lies in cpu_i16. */
+static inline int paired(int i)
+{
+    return (i & ~3) | (i & 1) << 1 | (i >> 1 & 1);
+}
+
 static inline size_t form_step_bytes(cpu_form form)
 {
     return form == FORM_Q8    ? sizeof(cpu_q8)
            : form == FORM_I16 ? sizeof(cpu_i16)
-                              : (size_t)STEP * (form == FORM_F32 ? 4 : 2);
+                              : STEP * sizeof(float);
 }
 
 /* A value in each form that some op needs; the others are NULL. Rows are padded with zeros to whole
@@ -57,14 +63,14 @@ typedef struct {
  * band is as many words as its elements have bits, and a word is [output][4 bytes]:
  *
  *   f32        one column
- *   bf16       two columns, where the tier multiplies bf16
  *   f16, bf16  two columns as int16, ordered as in cpu_i16. The band's header has a power of two for
- *              each output, which brings its largest weight to 15 bits.
- *   codes      A step is 8 quads of 4 columns, and each column of a quad has its own byte of the
- * words. A byte takes as many whole codes as fit, from its low bits up. The high bits that are left
- * over run on from word to word, and hold the last quads. Each block has a header: scales [output],
- * mins [output], then for each group its sub-scales [output] and sub-mins [output] (sharing a byte if
- * sub_bits is 4).
+ *              each output, which brings its largest weight to 15 bits, or for bf16 to 14.
+ *   12 bits    The same integers of bf16, which have at most 8 significant bits: 8 words of those
+ * bits by quad, then 4 words of nibbles, which give each a sign (bit 3) and a shift. codes      A
+ * step is 8 quads of 4 columns, and each column of a quad has its own byte of the words. A byte takes
+ * as many whole codes as fit, from its low bits up. The high bits that are left over run on from word
+ * to word, and hold the last quads. Each block has a header: scales [output], mins [output], then for
+ * each group its sub-scales [output] and sub-mins [output] (sharing a byte if sub_bits is 4).
  *
  * The words of a step are dealt out to several strands, each [band][step][word], because a core reads
  * a few streams of memory at once about half again as fast as it reads one. */
@@ -132,10 +138,12 @@ typedef struct {
  * has f32's range, and keeps every dot product inside int32.
  *
  * One head's share of a page: key scales [slot], value scales [slot], keys as panels of slots
- * [element / 2][slot][2], and values as panels of elements [slot / 2][element][2]. */
+ * [element / 2][slot][2], and values as panels of elements [slot / 2][element][2]. An 8-bit cache has
+ * four codes in a word, ordered as in cpu_i16, and each vector's largest is 127. */
 typedef struct {
     uint32_t size, padded; /* elements of a head, and that in whole steps */
     uint32_t rope_size;
+    uint32_t word_codes; /* 2 or 4 */
     size_t keys_at, values_at, bytes;
 } cpu_head;
 
@@ -182,8 +190,8 @@ typedef struct {
     const char *name;
     uint32_t panel; /* two vectors: the keys or elements that attention takes at once */
 
-    /* The kernels of a format and the form that they read, or NULL. */
-    const struct cpu_kernels *(*kernels_for)(const omni_format *format, cpu_form *form);
+    /* Sets a matrix's kernels, form and words from its description. False if there are none. */
+    bool (*choose)(cpu_matrix *matrix);
     /* Packs `rows` of the chunk, from its row `first`, as one band. */
     void (*pack)(const cpu_matrix *matrix, size_t band, const omni_weight_chunk *chunk, size_t first,
                  size_t rows);

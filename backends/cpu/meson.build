@@ -5,7 +5,6 @@ if host_machine.cpu_family() == 'x86_64'
   tiers += {
     'avx2': avx2 + ['-DTIER_AVX2'],
     'avx512': avx512,
-    'avx512bf16': avx512 + ['-DTIER_BF16_DOT', '-mavx512bf16'],
   }
 endif
 

@@ -60,9 +60,10 @@ void cpu_pool_destroy(void *handle);
 /* One head's share of the page that holds `slot`, in the op's layer. */
 uint8_t *cpu_pool_page(const cpu_pool *pool, const omni_op *op, const omni_segment *segment,
                        uint32_t slot, uint32_t head);
+/* These may change the codes. */
 void cpu_pool_put_key(const cpu_pool *pool, uint8_t *page, uint32_t slot, float scale,
-                      const int16_t *codes);
+                      int16_t *codes);
 void cpu_pool_put_value(const cpu_pool *pool, uint8_t *page, uint32_t slot, float scale,
-                        const int16_t *codes);
+                        int16_t *codes);
 
 #endif

@@ -28,8 +28,10 @@ int32_t cpu_pool_create(void *device, const omni_pool_desc *desc, void **handle,
     head->size = desc->head_size;
     head->padded = round_up(head->size, STEP);
     head->keys_at = sizeof(float) * 2 * PAGE;
-    head->values_at = head->keys_at + round_up(head->size, 2) * PAGE * sizeof(int16_t);
-    head->bytes = head->values_at + round_up(head->size, cpu->tier->panel) * PAGE * sizeof(int16_t);
+    head->word_codes = desc->bits == 8 ? 4 : 2;
+    head->values_at = head->keys_at + divide_up(head->size, head->word_codes) * PAGE * 4;
+    head->bytes =
+        head->values_at + round_up(head->size, cpu->tier->panel) * PAGE * 4 / head->word_codes;
     for (uint32_t g = 0; g < desc->group_count; g++) {
         pool->memory[g] = cpu->host->map(group_bytes(pool, g));
         if (!pool->memory[g]) {
@@ -75,47 +77,76 @@ uint8_t *cpu_pool_page(const cpu_pool *pool, const omni_op *op, const omni_segme
     return head_page(pool, op->group, op->layer, segment->pages[op->group][slot / PAGE], head);
 }
 
-/* A slot's first pair of elements. The next is a panel's width further on. */
-static uint32_t *key_pairs(const cpu_pool *pool, uint8_t *page, size_t at)
+/* A slot's first word of elements. The next is a panel's width further on. */
+static uint32_t *key_words(const cpu_pool *pool, uint8_t *page, size_t at)
 {
     size_t lane = at % pool->device->tier->panel;
-    return (uint32_t *)(page + pool->head.keys_at) + (at - lane) * divide_up(pool->head.size, 2) +
-           lane;
+    return (uint32_t *)(page + pool->head.keys_at) +
+           (at - lane) * divide_up(pool->head.size, pool->head.word_codes) + lane;
 }
 
-/* A panel of elements from `first`, each beside that of the neighbouring slot. */
-static uint32_t *value_pairs(const cpu_pool *pool, uint8_t *page, size_t at, size_t first)
+/* A panel of elements from `first`, each in a word with those of the neighbouring slots. */
+static uint32_t *value_words(const cpu_pool *pool, uint8_t *page, size_t at, size_t first)
 {
-    return (uint32_t *)(page + pool->head.values_at) + first * (PAGE / 2) +
-           at / 2 * pool->device->tier->panel;
+    size_t count = pool->head.word_codes;
+    return (uint32_t *)(page + pool->head.values_at) + first * (PAGE / count) +
+           at / count * pool->device->tier->panel;
 }
 
-void cpu_pool_put_key(const cpu_pool *pool, uint8_t *page, uint32_t slot, float scale,
-                      const int16_t *codes)
+/* The lowest bit of code `index` in its word. */
+static unsigned place_in_word(const cpu_head *head, size_t index)
 {
-    size_t width = pool->device->tier->panel, pairs = divide_up(pool->head.size, 2), at = slot % PAGE;
-    ((float *)page)[at] = scale;
-    uint32_t *keys = key_pairs(pool, page, at);
-    for (size_t pair = 0; pair < pairs; pair++)
-        memcpy(keys + pair * width, codes + 2 * pair, 4);
+    return head->word_codes == 2 ? index % 2 * 16 : (size_t)paired((int)(index % 4)) * 8;
 }
 
-void cpu_pool_put_value(const cpu_pool *pool, uint8_t *page, uint32_t slot, float scale,
-                        const int16_t *codes)
+static float code_in_word(const cpu_head *head, uint32_t word, size_t index)
 {
+    word >>= place_in_word(head, index);
+    return head->word_codes == 2 ? (float)(int16_t)word : (float)(int8_t)word;
+}
+
+/* Brings the codes within a byte if the cache is of 8 bits, and returns what that does to the scale.
+ */
+static float narrow(const cpu_head *head, int16_t *codes)
+{
+    int16_t peak = 127;
+    for (size_t i = 0; head->word_codes == 4 && i < head->padded; i++)
+        peak = (int16_t)MAX(peak, MAX(codes[i], (int16_t)-codes[i]));
+    for (size_t i = 0; peak > 127 && i < head->padded; i++)
+        codes[i] = (int16_t)((int32_t)((float)codes[i] * (127.0f / (float)peak) + 128.5f) - 128);
+    return (float)peak / 127;
+}
+
+void cpu_pool_put_key(const cpu_pool *pool, uint8_t *page, uint32_t slot, float scale, int16_t *codes)
+{
+    const cpu_head head = pool->head;
     size_t width = pool->device->tier->panel, at = slot % PAGE;
-    ((float *)page)[PAGE + at] = scale;
-    /* An even slot clears its odd neighbour, which nothing has been stored in yet. */
-    for (size_t first = 0; first < pool->head.size; first += width) {
-        uint32_t *restrict pairs = value_pairs(pool, page, at, first);
-        for (size_t i = 0; i < width; i++) {
-            uint32_t code = (uint16_t)codes[first + i];
-            pairs[i] = at % 2 ? (pairs[i] & 0xffff) | code << 16 : code;
+    ((float *)page)[at] = scale * narrow(&head, codes);
+    uint32_t *keys = key_words(pool, page, at);
+    for (size_t i = 0; i < head.size; i += head.word_codes, keys += width) {
+        uint32_t pairs[2];
+        memcpy(&pairs[0], codes + i, 4);
+        if (head.word_codes == 4) {
+            memcpy(&pairs[1], codes + i + 2, 4);
+            pairs[0] = (pairs[0] & 0x00ff00ff) | (pairs[1] & 0x00ff00ff) << 8;
         }
+        *keys = pairs[0];
     }
 }
 
-/* ---- To and from the host ---- */
+void cpu_pool_put_value(const cpu_pool *pool, uint8_t *page, uint32_t slot, float scale,
+                        int16_t *codes)
+{
+    size_t width = pool->device->tier->panel, at = slot % PAGE;
+    ((float *)page)[PAGE + at] = scale * narrow(&pool->head, codes);
+    uint32_t place = place_in_word(&pool->head, at),
+             own = (pool->head.word_codes == 2 ? 0xffffU : 0xffU) << place;
+    for (size_t first = 0; first < pool->head.size; first += width) {
+        uint32_t *restrict words = value_words(pool, page, at, first);
+        for (size_t i = 0; i < width; i++)
+            words[i] = (words[i] & ~own) | ((uint32_t)codes[first + i] << place & own);
+    }
+}
 
 int32_t cpu_pool_read(void *handle, uint32_t group, uint32_t layer, uint32_t page, uint32_t slots,
                       float *keys, float *values, omni_message *why)
@@ -127,13 +158,14 @@ int32_t cpu_pool_read(void *handle, uint32_t group, uint32_t layer, uint32_t pag
         for (size_t head = 0; head < pool->desc->kv_heads; head++, keys += size, values += size) {
             uint8_t *own = head_page(pool, group, layer, page, head);
             float key_scale = ((const float *)own)[at], value_scale = ((const float *)own)[PAGE + at];
-            const uint32_t *pairs = key_pairs(pool, own, at);
+            const uint32_t *words = key_words(pool, own, at);
             for (size_t i = 0; i < size; i++)
-                keys[i] = key_scale * (float)(int16_t)(pairs[i / 2 * width] >> i % 2 * 16);
+                keys[i] = key_scale *
+                          code_in_word(&pool->head, words[i / pool->head.word_codes * width], i);
             for (size_t first = 0; first < size; first += width) {
-                pairs = value_pairs(pool, own, at, first);
+                words = value_words(pool, own, at, first);
                 for (size_t i = 0; i < MIN(width, size - first); i++)
-                    values[first + i] = value_scale * (float)(int16_t)(pairs[i] >> at % 2 * 16);
+                    values[first + i] = value_scale * code_in_word(&pool->head, words[i], at);
             }
         }
     return OMNI_PLUGIN_OK;

@@ -6,8 +6,8 @@
 extern const cpu_tier tier_portable;
 
 #ifdef __x86_64__
-extern const cpu_tier tier_avx2, tier_avx512, tier_avx512bf16;
-static const cpu_tier *const tiers[] = {&tier_portable, &tier_avx2, &tier_avx512, &tier_avx512bf16};
+extern const cpu_tier tier_avx2, tier_avx512;
+static const cpu_tier *const tiers[] = {&tier_portable, &tier_avx2, &tier_avx512};
 
 /* Every CPU with AVX2 and FMA also has F16C. */
 static size_t best_supported(void)
@@ -17,7 +17,7 @@ static size_t best_supported(void)
     if (!__builtin_cpu_supports("avx512bw") || !__builtin_cpu_supports("avx512dq") ||
         !__builtin_cpu_supports("avx512vl") || !__builtin_cpu_supports("avx512vnni"))
         return 1;
-    return __builtin_cpu_supports("avx512bf16") ? 3 : 2;
+    return 2;
 }
 #else
 static const cpu_tier *const tiers[] = {&tier_portable};

@@ -11,22 +11,21 @@ static bool describe(const cpu_tier *tier, const omni_weight_desc *desc, cpu_mat
     const omni_format *format = &desc->format;
     *matrix = (cpu_matrix){
         .desc = desc,
-        .words = format->type == OMNI_F32 ? 32 : 16,
         .steps = divide_up(desc->columns, STEP),
         .blocks = 1,
         .bands = divide_up(desc->rows, STEP),
         .header_bytes = STEP * sizeof(float),
     };
     if (format->type == OMNI_CODES) {
-        matrix->words = format->bits;
         matrix->blocks = divide_up(desc->columns, format->block);
         matrix->header_bytes =
             ((format->has_min ? 4 : 2) + format->block / format->group * sub_bytes(format)) * STEP;
     }
+    if (!tier->choose(matrix))
+        return false;
     size_t used = desc->stack * matrix->bands * matrix->steps * strand_step_bytes((int)matrix->words);
     matrix->strand_bytes = round_up(used, PAGE_BYTES) + STRAND_SKEW;
-    matrix->kernels = tier->kernels_for(format, &matrix->form);
-    return matrix->kernels;
+    return true;
 }
 
 /* Places the matrices if there is memory, and returns how much they take. */

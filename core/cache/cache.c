@@ -2,6 +2,8 @@
 #include "api/options.h"
 #include "cache/internal.h"
 
+#include <string.h>
+
 omni_status om_cache_limits_for(const om_description *model, const omni_options *options,
                                 om_cache_limits *limits, omni_error **error)
 {
@@ -17,7 +19,8 @@ omni_status om_cache_limits_for(const om_description *model, const omni_options 
     if (!capacity)
         capacity = context;
     capacity = (capacity + OMNI_PAGE_TOKENS - 1) / OMNI_PAGE_TOKENS * OMNI_PAGE_TOKENS;
-    *limits = (om_cache_limits){context, capacity, OM_MIN(chunk, capacity)};
+    *limits = (om_cache_limits){context, capacity, OM_MIN(chunk, capacity),
+                                strcmp(om_option_text(options, OM_OPT_KV), "q8") == 0};
     return OMNI_OK;
 }
 
@@ -52,6 +55,10 @@ static omni_status build(omni_cache *cache, const omni_options *options, omni_er
     cache->graph.program.max_rows = cache->limits.chunk;
 
     const om_device *device = model->device;
+    cache->graph.pool.bits = cache->limits.byte_kv ? 8 : 0;
+    if (cache->limits.byte_kv && !device->info.has_byte_kv)
+        return om_fail(error, OMNI_ERROR_BACKEND, "option kv: the %s backend has no 8-bit cache",
+                       device->backend_name);
     omni_message why = {0};
     int32_t result =
         device->backend->pool_create(device->handle, &cache->graph.pool, &cache->pool, &why);

@@ -8,6 +8,7 @@ typedef struct om_cache_limits {
     uint32_t context;  /* most tokens in a sequence */
     uint32_t capacity; /* most tokens in the cache, in whole pages */
     uint32_t chunk;    /* most tokens in a step */
+    bool byte_kv;
 } om_cache_limits;
 
 /* The limits that these options give a cache of this model. */

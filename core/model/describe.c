@@ -63,7 +63,7 @@ omni_status om_model_json(const omni_model *model, const omni_options *options, 
         parameters += (uint64_t)weight->stack * weight->rows * weight->columns;
         weight_bytes += om_weight_bytes(weight);
     }
-    uint64_t slot_bytes = 2 * sizeof(uint16_t) * sizes->kv_heads * sizes->head_size;
+    uint64_t slot_bytes = (limits.byte_kv ? 2ULL : 4ULL) * sizes->kv_heads * sizes->head_size;
 
     om_bytes out = {0};
     om_bytes_add_text(&out, "{");

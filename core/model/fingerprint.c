@@ -54,7 +54,9 @@ omni_status om_model_fingerprint(const om_plan *plan, const om_description *mode
         char sample[SAMPLE_BYTES];
         OM_TRY(om_file_read(&plan->checkpoint.files[tensor->file], source->offset, sample, bytes,
                             error));
-        sum += XXH3_64bits_withSeed(sample, bytes, hash_name(tensor->name, weight->format.bits));
+        sum += XXH3_64bits_withSeed(
+            sample, bytes,
+            hash_name(tensor->name, weight->format.type == OMNI_CODES ? weight->format.bits : 0));
     }
     *fingerprint = sum;
     return OMNI_OK;

@@ -64,6 +64,14 @@ static omni_status finish_stops(const loading *load, omni_model *model, omni_err
                                 model->defaults, error);
 }
 
+static void invite_packing(om_description *model)
+{
+    for (omni_weight_desc *weight = model->weights; weight < model->weights + model->weight_count;
+         weight++)
+        if (weight->format.type == OMNI_BF16)
+            weight->format.bits = 12;
+}
+
 /* Reads the weights too if the model has a runtime, and the tokenizer meanwhile. */
 static omni_status read_model(const char *path, const omni_options *options, loading *load,
                               omni_model *model, omni_error **error)
@@ -78,6 +86,8 @@ static omni_status read_model(const char *path, const omni_options *options, loa
     if (model->runtime) {
         OM_TRY(om_runtime_device(model->runtime, om_option_text(options, OM_OPT_BACKEND),
                                  &model->device, error));
+        if (om_option_int(options, OM_OPT_SHORTCUTS))
+            invite_packing(&model->description);
         thread = om_thread_start(read_tokenizer, load);
         status = om_import(&load->headers.plan, &model->description, model->device, options,
                            &load->stop, &model->weights, error);

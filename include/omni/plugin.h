@@ -67,7 +67,9 @@ enum {
  *     (scale[c / block] * sub_scale[c / group]) * level - (min[c / block] * sub_min[c / group])
  *
  * where level is table[code] if has_table, and else code - zero. When block equals group there are
- * no sub-scales (they count as 1), and without has_min the second term is absent. */
+ * no sub-scales (they count as 1), and without has_min the second term is absent.
+ *
+ * For OMNI_BF16, `bits` of 12 invites a backend to hold it in fewer bytes, if no result changes. */
 typedef struct omni_format {
     uint8_t type;
     uint8_t bits;       /* of a code: 2 to 6 (packed), or 8 (byte, with no min) */
@@ -118,6 +120,8 @@ typedef struct omni_pool_desc {
     uint32_t kv_heads, head_size;
     uint32_t group_count;
     omni_group_desc groups[OMNI_MAX_GROUPS];
+    uint32_t
+        bits; /* 8 asks for a smaller and coarser cache, of a device that `has_byte_kv`; else 0 */
 } omni_pool_desc;
 
 /* ---- Programs: ops over values. A value is a scratch matrix of f32 with one row per token, which
@@ -235,6 +239,7 @@ typedef struct omni_device_info {
     /* What holds its pools' K and V without loss: OMNI_F32, OMNI_F16, or OMNI_CODES for int16 codes
      * times an f32 scale for each head of a slot. */
     uint32_t kv_type;
+    uint32_t has_byte_kv;
 } omni_device_info;
 
 /* Objects are the backend's own. Devices and written weights are shared between threads. A pool and

@@ -32,6 +32,7 @@ static const omni_format formats[] = {
     {OMNI_CODES, 4, 0, 32, 32, OMNI_BF16, 0, 0, TABLE},
     {CODES(3, 4, 16, 256, 8, 0), 0, {0}},
     {CODES(2, 0, 16, 256, 4, 1), 0, {0}},
+    {.type = OMNI_BF16, .bits = 12},
 };
 enum { FORMATS = OM_COUNT(formats), CASES = FORMATS * RIG_TIERS };
 
@@ -327,7 +328,7 @@ static int32_t scaled_input(rig *r, uint32_t rows, uint32_t width, float size)
 static void build_attention(rig *r, const attention_case *c)
 {
     uint32_t width = c->heads * c->head_size, kv_width = c->kv_heads * c->head_size;
-    r->pool = (omni_pool_desc){c->kv_heads, c->head_size, 2, {{1, 1}, {3, PAGES}}};
+    r->pool = (omni_pool_desc){c->kv_heads, c->head_size, 2, {{1, 1}, {3, PAGES}}, 0};
     r->program.rope_size = c->rope_size;
     int32_t q = scaled_input(r, c->tokens, width, 3 / c->key_size);
     int32_t k = scaled_input(r, c->tokens, kv_width, 3 * c->key_size);
@@ -431,6 +432,55 @@ START_TEST(attention_weights_and_stored_pages)
     rig_free(&r);
 }
 
+/* Rounding keys and values to 1/254 of each head's largest moves a result by a few times that. */
+START_TEST(attention_over_a_cache_of_bytes)
+{
+    const attention_case *c = &attention_cases[_i / RIG_TIERS];
+    size_t count = (size_t)c->tokens * c->heads * c->head_size,
+           page = (size_t)OMNI_PAGE_TOKENS * c->kv_heads * c->head_size;
+    rig r;
+    rig_init(&r, _i);
+    build_attention(&r, c);
+    float *stored = calloc(4 * page, sizeof *stored), *out[3];
+    for (size_t i = 0; i < 3; i++) {
+        r.pool.bits = i ? 8 : 0;
+        r.keys = stored + (i ? 2 * page : 0);
+        r.values = r.keys + page;
+        out[i] = run_attention(&r, c, i ? TIER : NULL, 2, i == 2 ? 7 : MOST_TOKENS);
+    }
+    ck_assert_double_lt(test_relative_error(out[1], out[0], count), 4.0 / 254);
+    ck_assert_int_eq(memcmp(out[1], out[2], count * sizeof(float)), 0);
+    for (size_t at = 0; at < 2 * page; at += page)
+        ck_assert_double_lt(test_relative_error(stored + 2 * page + at, stored + at, page),
+                            2.0 / 254);
+    for (size_t i = 0; i < 3; i++)
+        free(out[i]);
+    free(stored);
+    rig_free(&r);
+}
+
+/* Weights of every size that bf16 has, down to those that round to nothing. */
+START_TEST(packing_bf16_changes_no_bit)
+{
+    enum { ROWS = 19, COLUMNS = 300, OUTPUTS = 70 };
+    rig r;
+    rig_init(&r, _i);
+    const omni_op *op =
+        add_matmul(&r, formats[2], rig_input(&r, ROWS, COLUMNS, NULL), OUTPUTS, false);
+    uint16_t *weights = (uint16_t *)r.chunks[op->weight].data;
+    for (size_t i = 0; i < (size_t)OUTPUTS * COLUMNS; i++)
+        weights[i] = (weights[i] & 0x807f) | rig_pick(&r, 108, 126) << 7;
+    rig_op(&r, OMNI_OP_TAP, op->out, OUTPUTS);
+    float out[2][ROWS * OUTPUTS];
+    for (size_t i = 0; i < 2; i++) {
+        r.descs[op->weight].format.bits = 12 * i;
+        omni_step step = rig_step(0, ROWS, &(omni_segment){0}, &(float *){out[i]});
+        rig_run(&r, TIER, 1, &step, 1);
+    }
+    ck_assert_mem_eq(out[0], out[1], sizeof *out);
+    rig_free(&r);
+}
+
 START_TEST(nan_survives_the_cache)
 {
     const attention_case c = {1, 1, 32, 32, 200, 0, 0, false, false, 1, 1};
@@ -474,6 +524,9 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, attention, 0, (int)OM_COUNT(attention_cases) * RIG_TIERS);
     tcase_add_loop_test(tests, attention_weights_and_stored_pages, 0,
                         (int)OM_COUNT(attention_cases) * RIG_TIERS);
+    tcase_add_loop_test(tests, attention_over_a_cache_of_bytes, 0,
+                        (int)OM_COUNT(attention_cases) * RIG_TIERS);
+    tcase_add_loop_test(tests, packing_bf16_changes_no_bit, 0, RIG_TIERS);
     tcase_add_loop_test(tests, given_embeddings, 0, RIG_TIERS);
     tcase_add_loop_test(tests, adapters, 0, 8 * RIG_TIERS);
     tcase_add_loop_test(tests, routes, 0, RIG_TIERS);

@@ -6,14 +6,14 @@
 
 enum { MOST_ROWS = 2048 };
 
-const char *const rig_tiers[RIG_TIERS] = {"portable", "avx2", "avx512", "avx512bf16"};
+const char *const rig_tiers[RIG_TIERS] = {"portable", "avx2", "avx512"};
 
 void rig_init(rig *r, uint64_t seed)
 {
     *r = (rig){.seed = seed};
     r->program = (omni_program_desc){
         .size = sizeof r->program, .ops = r->ops, .value_widths = r->widths, .max_rows = MOST_ROWS};
-    r->pool = (omni_pool_desc){1, 1, 1, {{1, 1}}};
+    r->pool = (omni_pool_desc){1, 1, 1, {{1, 1}}, 0};
 }
 
 void rig_free(rig *r)

@@ -5,7 +5,7 @@
 #include "loader/runtime.h"
 #include "support/support.h"
 
-enum { RIG_WEIGHTS = 16, RIG_OPS = 16, RIG_VALUES = 12, RIG_TIERS = 4 };
+enum { RIG_WEIGHTS = 16, RIG_OPS = 16, RIG_VALUES = 12, RIG_TIERS = 3 };
 
 extern const char *const rig_tiers[RIG_TIERS];
 

@@ -149,6 +149,5 @@ const command bench_command = {
             {0},
         },
     .options = "runtime model cache",
-    .except = "shortcuts",
     .run = run_bench,
 };

@@ -20,11 +20,15 @@ typedef struct {
     size_t at;
 } fetch;
 
-INLINE void add_pair(const int rows, const uint8_t *panel, size_t pair, const int16_t *a,
-                     size_t stride, vi sums[][2])
+INLINE void add_pair(const int rows, const int word_codes, const uint8_t *panel, size_t pair,
+                     const int16_t *a, size_t stride, vi sums[][2])
 {
-    panel += pair * 2 * VECTOR_BYTES;
+    panel += pair * 2 / word_codes * 2 * VECTOR_BYTES;
     vi w[2] = {load_i(panel), load_i(panel + VECTOR_BYTES)};
+    if (word_codes == 4) {
+        w[0] = (vi)((vs)((vus)w[0] << (pair % 2 ? 0 : 8)) >> 8);
+        w[1] = (vi)((vs)((vus)w[1] << (pair % 2 ? 0 : 8)) >> 8);
+    }
     UNROLL
     for (int r = 0; r < rows; r++) {
         vi both = splat_word(a + r * stride + 2 * pair);
@@ -35,19 +39,19 @@ INLINE void add_pair(const int rows, const uint8_t *panel, size_t pair, const in
     }
 }
 
-INLINE void add_pairs(const int rows, const uint8_t *panel, size_t pairs, const int16_t *a,
-                      size_t stride, fetch *ahead, vi sums[][2])
+INLINE void add_pairs(const int rows, const int word_codes, const uint8_t *panel, size_t pairs,
+                      const int16_t *a, size_t stride, fetch *ahead, vi sums[][2])
 {
     size_t pair = 0;
-    for (; pair + SPAN_PAGES <= pairs; ahead->at += (size_t)2 * VECTOR_BYTES) {
+    for (; pair + SPAN_PAGES <= pairs; ahead->at += (size_t)4 * VECTOR_BYTES / word_codes) {
         UNROLL
         for (size_t i = 0; i < SPAN_PAGES; i++, pair++) {
             prefetch(ahead->pages[i] + ahead->at, (size_t)2 * VECTOR_BYTES);
-            add_pair(rows, panel, pair, a, stride, sums);
+            add_pair(rows, word_codes, panel, pair, a, stride, sums);
         }
     }
     for (; pair < pairs; pair++)
-        add_pair(rows, panel, pair, a, stride, sums);
+        add_pair(rows, word_codes, panel, pair, a, stride, sums);
 }
 
 INLINE void clear(const int rows, vi sums[][2])
@@ -57,17 +61,17 @@ INLINE void clear(const int rows, vi sums[][2])
         sums[r][0] = sums[r][1] = (vi){0};
 }
 
-INLINE void score_keys(const int rows, tile *t)
+INLINE void score_keys(const int rows, const int word_codes, tile *t)
 {
     const cpu_head *head = t->span->head;
-    size_t pairs = divide_up(head->size, 2);
+    size_t words = divide_up(head->size, word_codes), pairs = words * word_codes / 2;
     fetch ahead = {t->span->pages, head->values_at};
     for (size_t key = t->first_page * PAGE; key < t->end_page * PAGE; key += PANEL) {
         const uint8_t *page = t->span->pages[key / PAGE];
         vi sums[ROW_UNIT][2];
         clear(rows, sums);
-        add_pairs(rows, page + head->keys_at + key % PAGE * pairs * 4, pairs, t->codes, head->padded,
-                  &ahead, sums);
+        add_pairs(rows, word_codes, page + head->keys_at + key % PAGE * words * 4, pairs, t->codes,
+                  head->padded, &ahead, sums);
         const float *scales = (const float *)page + key % PAGE;
         UNROLL
         for (int r = 0; r < rows; r++) {
@@ -77,7 +81,16 @@ INLINE void score_keys(const int rows, tile *t)
     }
 }
 
-INLINE void sum_values(const int rows, tile *t)
+static void find_scores(tile *t, uint32_t rows)
+{
+    if (t->span->head->word_codes == 2) {
+        WITH_CONSTANT_ROWS(rows, FLOAT_ROWS, score_keys, 2, t)
+    } else {
+        WITH_CONSTANT_ROWS(rows, FLOAT_ROWS, score_keys, 4, t)
+    }
+}
+
+INLINE void sum_values(const int rows, const int word_codes, tile *t)
 {
     const cpu_head *head = t->span->head;
     fetch ahead = {t->span->next_pages, 0};
@@ -85,7 +98,8 @@ INLINE void sum_values(const int rows, tile *t)
         vi sums[ROW_UNIT][2];
         clear(rows, sums);
         for (size_t page = t->first_page; page < t->end_page; page++)
-            add_pairs(rows, t->span->pages[page] + head->values_at + at * PAGE * 2, PAGE / 2,
+            add_pairs(rows, word_codes,
+                      t->span->pages[page] + head->values_at + at * PAGE * 4 / word_codes, PAGE / 2,
                       &t->weights[0][page * PAGE], SPAN, &ahead, sums);
         UNROLL
         for (int r = 0; r < rows; r++) {
@@ -167,7 +181,7 @@ void TIERED(score)(const cpu_span *span, float *scores)
 {
     tile t = {span, span->queries, span->codes, .partials = NULL};
     find_pages(&t, 1);
-    score_keys(1, &t);
+    find_scores(&t, 1);
     for (size_t key = t.first_page * PAGE; key < t.end_page * PAGE; key += LANES)
         store_f(scores + key, in_bits(load_f(&t.scores[0][key]), t.queries, span->cap));
 }
@@ -181,7 +195,7 @@ static void attend_tile(tile *t, uint32_t rows)
             partial_at(t->partials, span->head, r)->total = 0;
         return;
     }
-    WITH_CONSTANT_ROWS(rows, FLOAT_ROWS, score_keys, t)
+    find_scores(t, rows);
     for (size_t r = 0; r < rows; r++) {
         const cpu_query *query = &t->queries[r];
         if (query->first <= start && query->last + 1 >= start + SPAN && !span->key_mask &&
@@ -190,7 +204,11 @@ static void attend_tile(tile *t, uint32_t rows)
         else
             softmax(false, t, r);
     }
-    WITH_CONSTANT_ROWS(rows, FLOAT_ROWS, sum_values, t)
+    if (span->head->word_codes == 2) {
+        WITH_CONSTANT_ROWS(rows, FLOAT_ROWS, sum_values, 2, t)
+    } else {
+        WITH_CONSTANT_ROWS(rows, FLOAT_ROWS, sum_values, 4, t)
+    }
 }
 
 void TIERED(attend)(const cpu_span *span, cpu_partial *partials)

@@ -15,6 +15,7 @@ enum { FLOAT_ROWS = 6, CODE_ROWS = 4, REGISTERS = 16 };
 #define load_f16(from) _mm256_cvtph_ps(_mm_loadu_si128((const void *)(from)))
 #define load_u16(from) ((vi)_mm256_cvtepu16_epi32(_mm_loadu_si128((const void *)(from))))
 #define load_i8(from) ((vi)_mm256_cvtepi8_epi32(_mm_loadl_epi64((const void *)(from))))
+#define times_bytes(u, s) ((vi)_mm256_maddubs_epi16((__m256i)(u), (__m256i)(s)))
 
 #define plus(a, b) ((a) + (b))
 #define REDUCTION(name, scalar, vector, combine)                                     \

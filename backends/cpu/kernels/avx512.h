@@ -1,4 +1,4 @@
-/* AVX-512 with VNNI, and BF16 if TIER_BF16_DOT is set. See vector.h. */
+/* AVX-512 with VNNI. See vector.h. */
 #include <immintrin.h>
 
 /* Tile heights: FLOAT_ROWS has one accumulator for each output, and CODE_ROWS has two. */
@@ -19,6 +19,7 @@ enum { FLOAT_ROWS = 12, CODE_ROWS = 6, REGISTERS = 32 };
 #define load_u16(from) ((vi)_mm512_cvtepu16_epi32(_mm256_loadu_si256((const void *)(from))))
 #define load_i8(from) ((vi)_mm512_cvtepi8_epi32(_mm_loadu_si128((const void *)(from))))
 #define dot_i16(sum, a, b) ((vi)_mm512_dpwssd_epi32((__m512i)(sum), (__m512i)(a), (__m512i)(b)))
+#define times_bytes(u, s) ((vi)_mm512_maddubs_epi16((__m512i)(u), (__m512i)(s)))
 #define dot_bytes(sum, w, a) ((vi)_mm512_dpbusd_epi32((__m512i)(sum), (__m512i)(w), (__m512i)(a)))
 
 INLINE void store_i8(int8_t *to, vi a, vi b)
@@ -39,8 +40,3 @@ INLINE vi lookup(const int8_t *table, vi codes)
     __m512i entries = _mm512_broadcast_i32x4(_mm_loadu_si128((const void *)table));
     return (vi)_mm512_shuffle_epi8(entries, (__m512i)codes);
 }
-
-#ifdef TIER_BF16_DOT
-#define dot_bf16(sum, a, b) _mm512_dpbf16_ps(sum, (__m512bh)(a), (__m512bh)(b))
-#define store_bf16(to, a, b) _mm512_storeu_si512(to, (__m512i)_mm512_cvtne2ps_pbh(b, a))
-#endif

@@ -46,7 +46,7 @@ INLINE void add_group(const int rows, const shape s, const bool strip, const sou
     vf scale[2] = {0}, min[2] = {0};
     UNROLL
     for (int h = 0; h < 2; h++) {
-        if (s.bits == 16)
+        if (is_half(s))
             continue;
         if (!strip) {
             load_scales(s, from, vector + h, part, &scale[h], &min[h]);
@@ -68,7 +68,7 @@ INLINE void add_group(const int rows, const shape s, const bool strip, const sou
         UNROLL
         for (int h = 0; h < 2; h++) {
             vf x = to_float(dots[r][h]), sum = sums[r][vector + h];
-            if (s.bits == 16)
+            if (is_half(s))
                 sum = fma_f(x, unit, sum);
             else
                 sum = fma_f(zero(s) ? fma_f(x, unit, offset) : x * unit, scale[h], sum);
@@ -102,7 +102,7 @@ INLINE void direct_tile(const int rows, const shape s, const cpu_piece *piece, c
          step++, in += rows * input_bytes(s)) {
         source from = source_at(s, &weight, band, step);
         prefetch_step(s.bits, from.words, from.strand_bytes);
-        if (s.bits < 16)
+        if (!is_half(s))
             __builtin_prefetch(from.header + HEADER_PREFETCH_BYTES + from.in_block * 64);
         add_step(rows, s, false, &from, in, sums);
     }
@@ -126,7 +126,7 @@ INLINE void strip_tile(const shape s, const cpu_piece *piece, const uint8_t *str
         UNROLL
         for (size_t strand = 0; strand < strands(s.bits); strand++)
             prefetch(next.words + strand * next.strand_bytes + step * share, share);
-        if (s.bits < 16)
+        if (!is_half(s))
             __builtin_prefetch(next.header + step * 32);
         add_step(CODE_ROWS, s, true, &(source){.words = strip}, in, sums);
     }
@@ -151,7 +151,7 @@ INLINE void read_step(const shape s, const uint8_t *strip, size_t output, float 
             level = (level ^ 128) - 128;
         const float *scale = (const float *)(own + strip_offset(strip_scale_word(s, i / s.group), 0));
         out[i] = (float)(level - zero(s));
-        if (s.bits < 16)
+        if (!is_half(s))
             out[i] = *scale * out[i] - (s.has_min ? scale[STEP] * offset_zero(s) : 0);
     }
 }
@@ -159,6 +159,7 @@ INLINE void read_step(const shape s, const uint8_t *strip, size_t output, float 
 /* bits, group, sub_bits, has_min, has_table */
 #define SHAPES(X)      \
     X(16, 32, 0, 0, 0) \
+    X(12, 32, 0, 0, 0) \
     X(8, 32, 0, 0, 0)  \
     X(6, 32, 0, 0, 0)  \
     X(6, 16, 8, 0, 0)  \
@@ -173,7 +174,7 @@ INLINE void read_step(const shape s, const uint8_t *strip, size_t output, float 
     X(3, 16, 8, 0, 0)  \
     X(2, 16, 4, 1, 0)
 
-#define KERNELS_(name, s)                                                                     \
+#define KERNELS_(name, s, words, wide)                                                        \
     static void direct_##name(const cpu_piece *piece, const uint8_t *in, uint32_t rows,       \
                               step_sums *out)                                                 \
     {                                                                                         \
@@ -194,13 +195,14 @@ INLINE void read_step(const shape s, const uint8_t *strip, size_t output, float 
         unpack_##name(piece, strip);                                                          \
         read_step(s, strip, output, out);                                                     \
     }                                                                                         \
-    static const cpu_kernels kernels_##name = {direct_##name, unpack_##name, strip_##name,    \
-                                               read_##name};
+    static const cpu_kernels kernels_##name = {words,         (wide) ? FORM_I16 : FORM_Q8,    \
+                                               direct_##name, unpack_##name,                  \
+                                               strip_##name,  read_##name};
 #define KERNELS(b, g, sub, min, table) \
-    KERNELS_(b##_##g##_##sub##min##table, ((shape){b, g, sub, min, table}))
+    KERNELS_(b##_##g##_##sub##min##table, ((shape){b, g, sub, min, table}), b, IS_WIDE(b, table))
 SHAPES(KERNELS)
 
-const cpu_kernels *TIERED(code_kernels)(const omni_format *format, cpu_form *form)
+const cpu_kernels *TIERED(code_kernels)(const omni_format *format)
 {
     static const struct {
         shape shape;
@@ -210,12 +212,14 @@ const cpu_kernels *TIERED(code_kernels)(const omni_format *format, cpu_form *for
     {{b, g, sub, min, table}, &kernels_##b##_##g##_##sub##min##table},
         SHAPES(ENTRY)
     };
-    static const omni_format halves = {.bits = 16, .group = STEP, .scale_type = OMNI_F16};
+#ifndef SLOW_LOOKUP
+    if (format->type == OMNI_BF16 && format->bits == 12)
+        return &kernels_12_32_000;
+#endif
     if (format->type != OMNI_CODES)
-        format = &halves;
+        return &kernels_16_32_000;
     for (size_t i = 0; i < sizeof all / sizeof *all; i++) {
         shape s = all[i].shape;
-        *form = is_wide(s) ? FORM_I16 : FORM_Q8;
         if (format->bits == s.bits && format->group == s.group && format->sub_bits == s.sub_bits &&
             format->has_min == s.has_min && format->has_table == s.has_table &&
             (format->scale_type == OMNI_F16 || any_scale_type(s)))

@@ -19,15 +19,23 @@ typedef struct {
     const int8_t *table;
 } source;
 
+/* Whether the weights were f16 or bf16, and so have no scales but their rows' units. */
+INLINE bool is_half(const shape s)
+{
+    return s.bits > 8;
+}
+
 INLINE bool full_range(const shape s)
 {
     return s.bits == 8 || s.has_table;
 }
 
+#define IS_WIDE(bits, has_table) \
+    ((bits) > 8 || (BYTES == BYTES_WIDENED && ((bits) == 8 || (has_table))))
 /* Whether the operands are pairs of int16, and not quads of bytes. */
 INLINE bool is_wide(const shape s)
 {
-    return s.bits == 16 || (BYTES == BYTES_WIDENED && full_range(s));
+    return IS_WIDE(s.bits, s.has_table);
 }
 
 INLINE int operands(const shape s)
@@ -38,7 +46,7 @@ INLINE int operands(const shape s)
 /* How far up its operand a code lies. That is free, and gives all offset codes one zero. */
 INLINE int place(const shape s)
 {
-    return s.bits == 16 ? 0 : is_wide(s) ? 8 : BYTES == BYTES_OFFSET && !s.has_table ? 8 - s.bits : 0;
+    return is_half(s) ? 0 : is_wide(s) ? 8 : BYTES == BYTES_OFFSET && !s.has_table ? 8 - s.bits : 0;
 }
 
 /* The operand that stands for a level of 0. */
@@ -52,7 +60,7 @@ INLINE int zero(const shape s)
 /* The number of a strip's words in one step: operands, then scales and mins for each group. */
 INLINE size_t strip_words(const shape s)
 {
-    return operands(s) + (s.bits == 16 ? 0 : STEP / s.group * (1 + s.has_min));
+    return operands(s) + (is_half(s) ? 0 : STEP / s.group * (1 + s.has_min));
 }
 
 /* Only MXFP4 has scales that f16 cannot hold. */
@@ -89,6 +97,13 @@ INLINE vi load_operand(const shape s, const source *from, const int vector, cons
 {
     if (s.bits == 16)
         return (vi)load_word(s, from, i, vector);
+    if (s.bits == 12) {
+        static const int8_t factors[16] = {1,  2,  4,  8,  16,  32,  64,  0,
+                                           -1, -2, -4, -8, -16, -32, -64, 0};
+        vu nibbles = move_bits(load_word(s, from, 8 + i / 4, vector), 4, i / 2 % 2 * 4, 0);
+        vu sizes = load_word(s, from, i / 2, vector) & (i % 2 ? 0xff00ff00 : 0x00ff00ff);
+        return times_bytes((vi)sizes, lookup(factors, (vi)nibbles));
+    }
     vu codes = {0};
     UNROLL
     for (int word = 0; word < s.bits; word++) {
@@ -154,7 +169,7 @@ INLINE void unpack_step(const shape s, source from, uint8_t *strip)
         UNROLL
         for (int i = 0; i < operands(s); i++)
             memcpy(strip + strip_offset(i, vector), &words[i], VECTOR_BYTES);
-        for (int part = 0; s.bits < 16 && part < STEP / s.group; part++) {
+        for (int part = 0; !is_half(s) && part < STEP / s.group; part++) {
             vf scale, min;
             load_scales(s, &from, vector, part, &scale, &min);
             scale *= 1.0f / (float)(1 << place(s));

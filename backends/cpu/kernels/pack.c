@@ -29,22 +29,20 @@ INLINE const uint8_t *padded_step(const uint8_t *row, size_t row_bytes, size_t s
     return memcpy(spare, row + at, row_bytes - at);
 }
 
-INLINE void pack_floats(const int words, const cpu_matrix *matrix, size_t band, const uint8_t *from,
-                        size_t rows)
+static void pack_floats(const cpu_matrix *matrix, size_t band, const uint8_t *from, size_t rows)
 {
-    size_t row_bytes = (size_t)matrix->desc->columns * words / 8;
+    size_t row_bytes = (size_t)matrix->desc->columns * sizeof(float);
     step_words packed = {0};
     for (size_t step = 0; step < matrix->steps; step++) {
         uint8_t spare[STEP * 4];
         for (size_t r = 0; r < rows; r++)
-            memcpy(packed[r],
-                   padded_step(from + r * row_bytes, row_bytes, step, (size_t)words * 4, spare),
-                   (size_t)words * 4);
-        put_step(words, matrix, band, step, packed);
+            memcpy(packed[r], padded_step(from + r * row_bytes, row_bytes, step, sizeof spare, spare),
+                   sizeof spare);
+        put_step(32, matrix, band, step, packed);
     }
 }
 
-/* The least power of two that brings a row of f16 or bf16 within int16. */
+/* The least power of two that brings a row of f16 or bf16 within its bits. */
 static float unit_of(uint8_t type, const uint8_t *row, size_t columns)
 {
     const int16_t *halves = (const int16_t *)row;
@@ -53,7 +51,52 @@ static float unit_of(uint8_t type, const uint8_t *row, size_t columns)
         peak[0] = (int16_t)MAX(peak[0], (int16_t)(halves[i] & INT16_MAX));
     int exponent;
     frexpf(load_half(type, peak)[0], &exponent);
-    return ldexpf(1, MAX(exponent - 15, -126));
+    return ldexpf(1, MAX(exponent - (type == OMNI_F16 ? 15 : 14), -126));
+}
+
+/* One quad of a vector of outputs, from the two words of int16 that hold it. */
+INLINE void shorten(const vs pairs[2], vu *sizes, vu *nibbles)
+{
+    *sizes = *nibbles = (vu){0};
+    UNROLL
+    for (int odd = 0; odd < 2; odd++) {
+        vs negative = pairs[odd] < 0, size = (pairs[odd] ^ negative) - negative,
+           nibble = negative & 8;
+        UNROLL
+        for (int shift = 4; shift; shift /= 2) {
+            vs over = size > (int16_t)((128 << shift) - 1);
+            size = (size >> shift & over) | (size & ~over);
+            nibble |= over & (int16_t)shift;
+        }
+        *sizes |= (vu)size << 8 * odd;
+        *nibbles |= (vu)nibble << 8 * odd;
+    }
+}
+
+INLINE void put_halves(const cpu_matrix *matrix, size_t band, size_t step, step_words from)
+{
+    if (matrix->words == 16) {
+        put_step(16, matrix, band, step, from);
+        return;
+    }
+    vs pairs[STEP_VECTORS][16];
+    for (size_t r = 0; r < STEP; r++) {
+        UNROLL
+        for (size_t word = 0; word < 16; word++)
+            ((uint32_t *)&pairs[r / LANES][word])[r % LANES] = from[r][word];
+    }
+    uint8_t *first = cpu_word(matrix, band, step, 0);
+    for (size_t vector = 0; vector < STEP_VECTORS; vector++, first += VECTOR_BYTES)
+        for (size_t quad = 0; quad < STEP / 4; quad += 2) {
+            vu sizes[2], nibbles[2];
+            UNROLL
+            for (size_t i = 0; i < 2; i++) {
+                shorten(&pairs[vector][2 * (quad + i)], &sizes[i], &nibbles[i]);
+                *(vu *)(first + word_offset(12, matrix->strand_bytes, quad + i)) = sizes[i];
+            }
+            *(vu *)(first + word_offset(12, matrix->strand_bytes, 8 + quad / 2)) =
+                nibbles[0] | nibbles[1] << 4;
+        }
 }
 
 static void pack_halves(const cpu_matrix *matrix, size_t band, const uint8_t *from, size_t rows)
@@ -74,7 +117,7 @@ static void pack_halves(const cpu_matrix *matrix, size_t band, const uint8_t *fr
                 store_pairs((int16_t *)packed[r] + i, load_half(type, halves + 2 * i) * inverses[r],
                             load_half(type, halves + 2 * (i + LANES)) * inverses[r]);
         }
-        put_step(16, matrix, band, step, packed);
+        put_halves(matrix, band, step, packed);
     }
 }
 
@@ -141,7 +184,7 @@ void TIERED(pack)(const cpu_matrix *matrix, size_t band, const omni_weight_chunk
     const omni_format *format = &matrix->desc->format;
     bool codes = format->type == OMNI_CODES;
     size_t row_bytes = codes ? (size_t)matrix->blocks * format->block
-                             : (size_t)matrix->desc->columns * matrix->words / 8;
+                             : (size_t)matrix->desc->columns * (format->type == OMNI_F32 ? 4 : 2);
     const uint8_t *from = (const uint8_t *)chunk->data + first * row_bytes;
     for (size_t block = 0; codes && block < matrix->blocks; block++)
         pack_header(format, chunk, first * matrix->blocks + block, matrix->blocks, rows,
@@ -157,13 +200,10 @@ void TIERED(pack)(const cpu_matrix *matrix, size_t band, const omni_weight_chunk
         CODES(5)
         CODES(6)
         CODES(8)
-    case 16:
-        if (matrix->form == FORM_I16)
-            pack_halves(matrix, band, from, rows);
-        else
-            pack_floats(16, matrix, band, from, rows);
+    case 32:
+        pack_floats(matrix, band, from, rows);
         break;
     default:
-        pack_floats(32, matrix, band, from, rows);
+        pack_halves(matrix, band, from, rows);
     }
 }

@@ -2,9 +2,9 @@
 
 enum { FLOAT_ROWS = 4, CODE_ROWS = 2, REGISTERS = 16 };
 #define BYTES BYTES_WIDENED
+#define SLOW_LOOKUP
 #define PIN(v) (void)(v)
 
-typedef int16_t vs __attribute__((vector_size(VECTOR_BYTES)));
 typedef uint8_t vb __attribute__((vector_size(VECTOR_BYTES)));
 
 INLINE vf fma_f(vf a, vf b, vf c)

@@ -1,18 +1,23 @@
 /* A product's tiles, and what follows them while their sums are still in L1. */
 #include "cpu/kernels/tier.h"
 
-const cpu_kernels *TIERED(kernels_for)(const omni_format *format, cpu_form *form)
+bool TIERED(choose)(cpu_matrix *matrix)
 {
-    const cpu_kernels *floats = TIERED(float_kernels)(format, form);
-    return floats ? floats : TIERED(code_kernels)(format, form);
+    const omni_format *format = &matrix->desc->format;
+    matrix->kernels =
+        format->type == OMNI_F32 ? &TIERED(float_kernels) : TIERED(code_kernels)(format);
+    if (!matrix->kernels)
+        return false;
+    matrix->form = matrix->kernels->form;
+    matrix->words = matrix->kernels->words;
+    return true;
 }
 
 /* For f16 and bf16 that became int16, the unit of each of a band's outputs. Otherwise NULL. */
 static const float *units_of(const cpu_matrix *weight, size_t band)
 {
-    return weight->words == 16 && weight->form == FORM_I16
-               ? (const float *)weight->headers + band * STEP
-               : NULL;
+    return weight->words == 12 || weight->words == 16 ? (const float *)weight->headers + band * STEP
+                                                      : NULL;
 }
 
 void TIERED(add_row)(const cpu_matrix *matrix, size_t row, float scale, float *out)

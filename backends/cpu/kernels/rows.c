@@ -59,10 +59,6 @@ INLINE void stage_run(const cpu_form form, const float *in, size_t count, uint8_
             step_to_i16(in, (cpu_i16 *)to);
         if (form == FORM_F32)
             memcpy(to, in, STEP * sizeof *in);
-#ifdef TIER_BF16_DOT
-        if (form == FORM_BF16)
-            store_bf16(to, load_f(in), load_f(in + LANES));
-#endif
     }
 }
 

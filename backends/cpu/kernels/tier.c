@@ -6,7 +6,7 @@
 const cpu_tier TIERED(tier) = {
     .name = QUOTE(TIER),
     .panel = PANEL,
-    .kernels_for = TIERED(kernels_for),
+    .choose = TIERED(choose),
     .pack = TIERED(pack),
     .add_row = TIERED(add_row),
     .emit = TIERED(emit),

@@ -58,12 +58,6 @@ INLINE vu move_bits(vu bytes, const int width, const int from, const int to)
            (((1U << width) - 1) << to) * 0x01010101U;
 }
 
-/* Where element `i` of a step lies in cpu_i16. */
-INLINE int paired(int i)
-{
-    return (i & ~3) | (i & 1) << 1 | (i >> 1 & 1);
-}
-
 INLINE void store_pairs(int16_t *to, vf a, vf b)
 {
     store_i16(to, round_i(__builtin_shufflevector(a, a, PAIRED_LANES)),
@@ -103,6 +97,8 @@ typedef struct {
 /* `direct` and `strip` add a piece times one tile to `out`, with the same bits. `in` is the tile at
  * the piece's first step. */
 typedef struct cpu_kernels {
+    uint32_t words;
+    cpu_form form;
     void (*direct)(const cpu_piece *piece, const uint8_t *in, uint32_t rows, step_sums *out);
     /* For many rows: unpack once, then each whole tile by its number. Floats have neither. */
     void (*unpack)(const cpu_piece *piece, uint8_t *strip);
@@ -112,10 +108,11 @@ typedef struct cpu_kernels {
     void (*read)(const cpu_piece *piece, size_t output, float *out);
 } cpu_kernels;
 
-const cpu_kernels *TIERED(float_kernels)(const omni_format *format, cpu_form *form);
-const cpu_kernels *TIERED(code_kernels)(const omni_format *format, cpu_form *form);
+extern const cpu_kernels TIERED(float_kernels);
+/* For any other format, or NULL. */
+const cpu_kernels *TIERED(code_kernels)(const omni_format *format);
 
-const cpu_kernels *TIERED(kernels_for)(const omni_format *format, cpu_form *form);
+bool TIERED(choose)(cpu_matrix *matrix);
 void TIERED(pack)(const cpu_matrix *matrix, size_t band, const omni_weight_chunk *chunk, size_t first,
                   size_t rows);
 void TIERED(add_row)(const cpu_matrix *matrix, size_t row, float scale, float *out);

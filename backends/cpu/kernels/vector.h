@@ -42,6 +42,7 @@ enum { PANEL = 2 * LANES, VECTOR_BYTES = 4 * LANES, STEP_VECTORS = STEP / LANES 
 typedef float vf __attribute__((vector_size(VECTOR_BYTES)));
 typedef int32_t vi __attribute__((vector_size(VECTOR_BYTES)));
 typedef uint32_t vu __attribute__((vector_size(VECTOR_BYTES)));
+typedef int16_t vs __attribute__((vector_size(VECTOR_BYTES)));
 typedef uint16_t vus __attribute__((vector_size(VECTOR_BYTES)));
 
 #define FORGET_MEMORY() __asm__ volatile("" ::: "memory")
@@ -117,6 +118,14 @@ INLINE vi lane_numbers(void)
 #ifndef SMALL_RUN
 #define SMALL_RUN(bits) 0
 #define widen_sums(start, sum) (sum)
+#endif
+
+#ifndef times_bytes
+/* For each int16, the sum of two unsigned bytes times two signed ones. */
+INLINE vi times_bytes(vi u, vi s)
+{
+    return (vi)(((vus)u & 255) * (vus)((vs)((vus)s << 8) >> 8) + ((vus)u >> 8) * (vus)((vs)s >> 8));
+}
 #endif
 
 /* 2^x, within 2e-7, for x clamped to f32's normal range. */
