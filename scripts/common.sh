@@ -8,7 +8,7 @@ build=$root/build
 declare -A packages=(
     [build]="gcc libc6-dev meson ninja-build pkgconf|pkg-config ca-certificates libjson-c-dev
              libpcre2-dev libutf8proc-dev libxxhash-dev libzip-dev libedit-dev libssl-dev
-             libcurl4-openssl-dev|libcurl4-gnutls-dev|libcurl4-nss-dev"
+             libcurl4-openssl-dev|libcurl4-gnutls-dev|libcurl4-nss-dev libmicrohttpd-dev"
     [test]="check locales openssl python3"
     [lint]="clang-format clang-tidy git python3-venv shellcheck"
 )

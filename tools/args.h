@@ -30,7 +30,7 @@ struct args {
 };
 
 extern const command backends_command, bench_command, chat_command, eval_command, export_command,
-    info_command, pull_command, run_command, tokenize_command;
+    info_command, pull_command, run_command, serve_command, tokenize_command;
 
 #define DEFAULT_MODEL "HuggingFaceTB/SmolLM2-135M-Instruct"
 

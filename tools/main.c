@@ -6,8 +6,9 @@
 #include <string.h>
 
 static const command *const commands[] = {
-    &run_command,  &chat_command,     &tokenize_command, &eval_command,   &bench_command,
-    &info_command, &backends_command, &pull_command,     &export_command, NULL,
+    &run_command,  &chat_command,   &serve_command, &tokenize_command,
+    &eval_command, &bench_command,  &info_command,  &backends_command,
+    &pull_command, &export_command, NULL,
 };
 
 static void print_overview(FILE *out)

@@ -11,6 +11,7 @@ command_deps = [
   dependency('libcurl', version: '>=7.85', required: get_option('tools')),
   dependency('libcrypto', required: get_option('tools')),
   dependency('libedit', required: get_option('tools')),
+  dependency('libmicrohttpd', version: '>=0.9.75', required: get_option('tools')),
 ]
 foreach dep : command_deps
   if not dep.found()
@@ -24,10 +25,13 @@ omni_command = executable(
     'answer.c', 'args.c', 'main.c', 'model.c', 'report.c', 'util.c',
     'commands/backends.c', 'commands/bench.c', 'commands/chat.c', 'commands/eval.c',
     'commands/export.c', 'commands/info.c', 'commands/pull.c', 'commands/run.c',
-    'commands/tokenize.c',
+    'commands/serve.c', 'commands/tokenize.c',
     'hub/blob.c', 'hub/cache.c', 'hub/http.c', 'hub/hub.c', 'hub/quant.c',
+    'server/chat.c', 'server/choices.c', 'server/completions.c', 'server/embeddings.c',
+    'server/engine.c', 'server/exchange.c', 'server/guard.c', 'server/params.c', 'server/server.c',
+    'server/status.c',
   ),
-  dependencies: [omni_dep, json_c, libm, command_deps],
+  dependencies: [omni_dep, json_c, libm, threads, command_deps],
   install: true,
   # Lets a prefix that the dynamic linker does not know work too.
   install_rpath: get_option('prefix') == '/usr' ? '' : get_option('prefix') / get_option('libdir'),

@@ -1,5 +1,7 @@
 /* The queue of requests and the pull loop. Events are made as they are pulled, and a step runs only
  * when no request owes one, so nothing is buffered. */
+#include "generate/generator.h"
+
 #include "api/options.h"
 #include "generate/prompt.h"
 #include "generate/scheduler.h"
@@ -77,15 +79,19 @@ void omni_generator_release(omni_generator *generator)
 
 /* ---- From any thread ---- */
 
-omni_status omni_generator_submit(omni_generator *generator, const int32_t *tokens, size_t count,
-                                  const omni_options *options, int64_t *request, omni_error **error)
+const omni_model *om_generator_model(const omni_generator *generator)
 {
-    OM_REQUIRE(generator);
+    return generator->model;
+}
+
+omni_status om_generator_submit(omni_generator *generator, const int32_t *tokens, size_t count,
+                                const omni_options *options, const om_reply_plan *plan,
+                                int64_t *request, omni_error **error)
+{
     const om_cache_limits *limits = &generator->scheduler.limits;
     if (!count)
         return om_fail(error, OMNI_ERROR_ARGUMENT,
                        "the prompt is empty; it needs at least one token");
-    OM_REQUIRE(tokens);
     if (count > limits->context)
         return om_fail(error, OMNI_ERROR_CONTEXT_FULL,
                        "the prompt has %zu tokens, and the context holds %u", count, limits->context);
@@ -95,7 +101,7 @@ omni_status omni_generator_submit(omni_generator *generator, const int32_t *toke
                        limits->capacity);
     om_requests made = TAILQ_HEAD_INITIALIZER(made);
     OM_TRY(om_requests_create(generator->model, tokens, count, generator->scheduler.longest, options,
-                              &made, error));
+                              plan, &made, error));
     pthread_mutex_lock(&generator->lock);
     generator->last_id++;
     for (om_request *at = TAILQ_FIRST(&made); at; at = TAILQ_NEXT(at, link)) {
@@ -107,6 +113,15 @@ omni_status omni_generator_submit(omni_generator *generator, const int32_t *toke
     TAILQ_CONCAT(&generator->submitted, &made, link);
     pthread_mutex_unlock(&generator->lock);
     return OMNI_OK;
+}
+
+omni_status omni_generator_submit(omni_generator *generator, const int32_t *tokens, size_t count,
+                                  const omni_options *options, int64_t *request, omni_error **error)
+{
+    OM_REQUIRE(generator);
+    if (count)
+        OM_REQUIRE(tokens);
+    return om_generator_submit(generator, tokens, count, options, NULL, request, error);
 }
 
 omni_status omni_generator_submit_text(omni_generator *generator, const char *text, size_t length,

@@ -64,12 +64,15 @@ static omni_status decode(om_request *request, int32_t token, omni_event *event,
 {
     if (!request->decoder)
         return OMNI_OK;
-    omni_status status =
-        omni_decoder_push(request->decoder, token, &event->text, &event->length, error);
+    omni_status status = request->reply ? om_reply_decode(request->reply, request->decoder, token,
+                                                          &event->text, &event->length, error)
+                                        : omni_decoder_push(request->decoder, token, &event->text,
+                                                            &event->length, error);
     if (status) {
         omni_decoder_release(request->decoder);
         request->decoder = NULL;
-    } else if (!request->stop && omni_decoder_stopped(request->decoder)) {
+    } else if (!request->stop &&
+               (omni_decoder_stopped(request->decoder) || om_reply_is_complete(request->reply))) {
         request->stop = OMNI_STOP_STRING;
     }
     return status;
@@ -109,6 +112,7 @@ omni_status om_request_event(om_request *request, om_row *row, omni_event *event
     if (!request->stop && request->cancelled)
         request->stop = OMNI_STOP_CANCELLED;
     *event = (omni_event){.request = request, .text = ""};
+    om_reply_forget(request->reply);
     omni_status status = OMNI_OK;
     if (request->stop) {
         event->kind = OMNI_EVENT_END;

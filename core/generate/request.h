@@ -3,6 +3,7 @@
 #ifndef OM_GENERATE_REQUEST_H
 #define OM_GENERATE_REQUEST_H
 
+#include "reply/reply.h"
 #include "sampling/sampler.h"
 
 #include <sys/queue.h>
@@ -22,6 +23,7 @@ typedef struct om_request {
     omni_adapter *adapter; /* or NULL */
     omni_sampler *sampler;
     omni_decoder *decoder; /* NULL without a tokenizer, and after it has failed */
+    om_reply *reply;       /* NULL unless it is a chat request */
 
     /* Results of the prompt, each NULL unless it was asked for. */
     float *scores; /* [prompt_count, score_width] log probabilities, of `scored_tokens` */
@@ -59,8 +61,8 @@ struct omni_event {
 /* Checks and copies the prompt and the options, and adds each sequence to the empty `requests`. None
  * grows past `max_count`. */
 omni_status om_requests_create(const omni_model *model, const int32_t *tokens, size_t count,
-                               size_t max_count, const omni_options *options, om_requests *requests,
-                               omni_error **error);
+                               size_t max_count, const omni_options *options,
+                               const om_reply_plan *plan, om_requests *requests, omni_error **error);
 void om_requests_free(om_requests *requests);
 void om_request_free(om_request *request);
 

@@ -52,7 +52,8 @@ static omni_status prepare_scores(om_request *request, const omni_options *optio
 }
 
 static omni_status prepare(om_request *request, const omni_model *model, const int32_t *tokens,
-                           size_t count, uint32_t index, const omni_options *options, omni_error **error)
+                           size_t count, uint32_t index, const omni_options *options,
+                           omni_error **error)
 {
     if ((request->adapter = om_option_adapter(options)))
         om_retain(&request->adapter->refs);
@@ -79,8 +80,8 @@ static omni_status prepare(om_request *request, const omni_model *model, const i
 }
 
 omni_status om_requests_create(const omni_model *model, const int32_t *tokens, size_t count,
-                               size_t max_count, const omni_options *options, om_requests *requests,
-                               omni_error **error)
+                               size_t max_count, const omni_options *options,
+                               const om_reply_plan *plan, om_requests *requests, omni_error **error)
 {
     const omni_adapter *adapter = om_option_adapter(options);
     if (adapter && adapter->model != model)
@@ -97,6 +98,8 @@ omni_status om_requests_create(const omni_model *model, const int32_t *tokens, s
         made->max_count = max_count;
         made->vocab_size = model->description.vocab_size;
         status = prepare(made, model, tokens, count, i, options, error);
+        if (!status && plan)
+            status = om_reply_create(plan, &made->reply, error);
     }
     if (status)
         om_requests_free(requests);
@@ -116,6 +119,7 @@ void om_request_free(om_request *request)
     if (!request)
         return;
     omni_session_release(request->session);
+    om_reply_free(request->reply);
     omni_decoder_release(request->decoder);
     omni_sampler_release(request->sampler);
     omni_adapter_release(request->adapter);
@@ -126,4 +130,3 @@ void om_request_free(om_request *request)
     om_free(request->tokens);
     om_free(request);
 }
-

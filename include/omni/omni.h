@@ -142,6 +142,10 @@ omni_status omni_tokenizer_encode(const omni_tokenizer *tokenizer, const char *t
 omni_status omni_tokenizer_decode(const omni_tokenizer *tokenizer, const int32_t *tokens,
                                   size_t count, const omni_options *options, omni_buffer **text,
                                   omni_error **error);
+/* The bytes that one token adds in the middle of a text, which need not be whole characters. A
+ * control token is spelled out, and an id past the tokenizer's vocabulary has none. */
+omni_status omni_tokenizer_bytes(const omni_tokenizer *tokenizer, int32_t token, omni_buffer **bytes,
+                                 omni_error **error);
 /* Messages to token ids, through the chat template. `json` is an array of messages, or an object with
  * "messages" and any of "tools" and the template's own variables. Control tokens quoted in it stay
  * text. `tokens` or `text` (the rendered prompt) may be NULL. Option scope "chat".
@@ -324,6 +328,13 @@ omni_status omni_generator_submit(omni_generator *generator, const int32_t *toke
 omni_status omni_generator_submit_text(omni_generator *generator, const char *text, size_t length,
                                        const omni_options *options, int64_t *request,
                                        omni_error **error);
+/* The same for a conversation, as the JSON that omni_tokenizer_chat takes, which may also have
+ * "tool_choice" and "parallel_tool_calls" as in OpenAI's API. Its events part the answer into text,
+ * reasoning and tool calls. Errors: also those of omni_tokenizer_chat, and UNSUPPORTED for tools when
+ * the template has no known form for their calls. */
+omni_status omni_generator_submit_chat(omni_generator *generator, const char *json, size_t length,
+                                       const omni_options *options, int64_t *request,
+                                       omni_error **error);
 /* Ends a request before the next step, with OMNI_STOP_CANCELLED. Ignores one that has ended. */
 void omni_generator_cancel(omni_generator *generator, int64_t request);
 /* Gives the next event, running a step for it if need be, or NULL when no request is left. The event
@@ -351,6 +362,11 @@ void omni_generator_release(omni_generator *generator);
 int64_t omni_event_get(const omni_event *event, int32_t field);
 /* New text, in whole characters and ending in NUL; never NULL. `length` may be NULL. */
 const char *omni_event_text(const omni_event *event, size_t *length);
+/* The same for the reasoning of a chat request, which comes before its text. */
+const char *omni_event_reasoning(const omni_event *event, size_t *length);
+/* The tool's name in call `index` of those that the event completes, or NULL past the last.
+ * `arguments` receives the text of a JSON object, ending in NUL, and may be NULL. */
+const char *omni_event_call(const omni_event *event, size_t index, const char **arguments);
 /* As omni_sampler_logprobs, for OMNI_EVENT_TOKEN. */
 size_t omni_event_logprobs(const omni_event *event, const int32_t **tokens, const float **logprobs);
 /* The same for token `index` of the prompt, with the option "prompt_logprobs". Any event of a

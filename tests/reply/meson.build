@@ -1,0 +1,3 @@
+suites += {
+  'replies': {'sources': files('replies.c')},
+}

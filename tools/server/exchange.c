@@ -1,0 +1,149 @@
+#include "server/exchange.h"
+
+#include <math.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* A message may quote a header, or end inside a character. JSON has to be UTF-8 all the same. */
+static json_object *new_message(char *text)
+{
+    for (char *at = text; *at; at++)
+        if (*at & 0x80)
+            *at = '?';
+    return new_text(text);
+}
+
+void refuse(exchange *x, unsigned status, const char *param, const char *code, const char *pattern,
+            ...)
+{
+    if (x->status)
+        return;
+    char message[1024];
+    va_list arguments;
+    va_start(arguments, pattern);
+    vsnprintf(message, sizeof message, pattern, arguments);
+    va_end(arguments);
+    x->status = status;
+    x->refusal = new_object();
+    json_object *error = put(x->refusal, "error", new_object());
+    put(error, "message", new_message(message));
+    put(error, "type",
+        new_text(status >= MHD_HTTP_INTERNAL_SERVER_ERROR ? "server_error"
+                 : status == MHD_HTTP_TOO_MANY_REQUESTS   ? "rate_limit_error"
+                                                          : "invalid_request_error"));
+    put(error, "param", new_text(param));
+    put(error, "code", new_text(code));
+}
+
+bool accept_result(exchange *x, const char *param, omni_error *error)
+{
+    if (!error)
+        return true;
+    omni_status cause = omni_error_status(error);
+    bool is_ours =
+        cause == OMNI_ERROR_MEMORY || cause == OMNI_ERROR_IO || cause == OMNI_ERROR_BACKEND;
+    bool too_long = cause == OMNI_ERROR_CONTEXT_FULL || cause == OMNI_ERROR_CACHE_FULL;
+    refuse(x, is_ours ? MHD_HTTP_INTERNAL_SERVER_ERROR : MHD_HTTP_BAD_REQUEST, param,
+           too_long ? "context_length_exceeded" : NULL, "%s", omni_error_message(error));
+    omni_error_release(error);
+    return false;
+}
+
+void check_ending(exchange *x, const delta *news)
+{
+    if (news->stop == OMNI_STOP_ERROR)
+        refuse(x, MHD_HTTP_INTERNAL_SERVER_ERROR, NULL, NULL, "%s", news->failure);
+    else if (news->stop == OMNI_STOP_CANCELLED)
+        refuse(x, MHD_HTTP_SERVICE_UNAVAILABLE, NULL, "shutting_down", "the server is shutting down");
+}
+
+bool exchange_open_job(exchange *x, size_t count, bool streams)
+{
+    if (!x->status)
+        x->job = job_open(x->server->engine, count, streams);
+    if (!x->job)
+        refuse(x, MHD_HTTP_SERVICE_UNAVAILABLE, NULL, NULL, "the server has too many open files");
+    return x->job;
+}
+
+bool exchange_wait(exchange *x)
+{
+    int socket =
+        MHD_get_connection_info(x->connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+    bool present = job_wait(x->job, socket);
+    /* Turning the timeout off and on restarts it. */
+    MHD_set_connection_option(x->connection, MHD_CONNECTION_OPTION_TIMEOUT, 0U);
+    MHD_set_connection_option(x->connection, MHD_CONNECTION_OPTION_TIMEOUT, x->server->timeout);
+    return present;
+}
+
+json_object *new_object(void)
+{
+    return must(json_object_new_object());
+}
+
+json_object *new_array(void)
+{
+    return must(json_object_new_array());
+}
+
+json_object *new_text(const char *text)
+{
+    return text ? must(json_object_new_string(text)) : NULL;
+}
+
+json_object *new_bytes(bytes text)
+{
+    return must(json_object_new_string_len(text.length ? text.data : "", (int)text.length));
+}
+
+json_object *new_int(int64_t value)
+{
+    return must(json_object_new_int64(value));
+}
+
+/* JSON has no infinity. -9999 is OpenAI's log probability of what cannot happen. */
+json_object *new_float(float value)
+{
+    char text[32];
+    snprintf(text, sizeof text, "%#.9g", isfinite(value) ? value : -9999.0);
+    return must(json_object_new_double_s(value, text));
+}
+
+json_object *put(json_object *object, const char *key, json_object *value)
+{
+    if (json_object_object_add_ex(object, key, value, JSON_C_OBJECT_KEY_IS_CONSTANT))
+        must(NULL);
+    return value;
+}
+
+json_object *push(json_object *array, json_object *value)
+{
+    if (json_object_array_add(array, value))
+        must(NULL);
+    return value;
+}
+
+const char *json_text(json_object *value, size_t *length)
+{
+    return must(
+        (void *)json_object_to_json_string_length(value, JSON_C_TO_STRING_NOSLASHESCAPE, length));
+}
+
+struct MHD_Response *text_response(const char *type, const char *text, size_t length)
+{
+    struct MHD_Response *response =
+        must(MHD_create_response_from_buffer(length, (void *)text, MHD_RESPMEM_MUST_COPY));
+    MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, type);
+    return response;
+}
+
+struct MHD_Response *json_response(json_object *value)
+{
+    size_t length;
+    const char *text = json_text(value, &length);
+    struct MHD_Response *response = text_response("application/json", text, length);
+    json_object_put(value);
+    return response;
+}

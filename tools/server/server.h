@@ -1,0 +1,46 @@
+/* The HTTP server. Each connection has a thread, which reads, tokenizes and formats. */
+#ifndef TOOLS_SERVER_SERVER_H
+#define TOOLS_SERVER_SERVER_H
+
+#include "server/engine.h"
+#include "server/guard.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+/* The library's keys whose values on the command line are the defaults of each request. */
+#define REQUEST_KEYS                                                   \
+    "trust_messages chat_template temperature top_k top_p min_p seed " \
+    "repetition_penalty presence_penalty frequency_penalty max_tokens"
+
+enum { STATUS_CODES = 600 };
+
+typedef struct server {
+    /* Set before server_start, and constant from then on. */
+    const args *line;
+    const char *name, *pooling;
+    const omni_tokenizer *tokenizer;
+    omni_adapter *adapter;
+    omni_generator *generator;
+    size_t hidden_size;
+    guard guard;
+    size_t max_body;
+    unsigned max_connections, max_requests, timeout;
+
+    int64_t started;
+    engine *engine;
+    struct MHD_Daemon *daemon;
+    int listener;
+    pthread_mutex_t large_body;
+    atomic_bool draining;
+    atomic_uint exchanges, admitted; /* requests under way, and those of them in the queue */
+    atomic_uint_least64_t responses[STATUS_CODES];
+} server;
+
+/* Takes over a socket that is listening. */
+void server_start(server *self, int listener);
+/* Refuses new connections and requests. */
+void server_drain(server *self);
+void server_stop(server *self);
+
+#endif
