@@ -1,91 +1,172 @@
 #!/usr/bin/env python3
-"""Time libomni and llama-bench binaries in turn, and print a Markdown table of tokens a second.
+"""Time libomni and its peers in turn on the same files, and print Markdown tables.
 
-FOLDER holds what shapes.py wrote, and SHAPE-TYPE.gguf from llama-quantize for the other types.
-Each figure is the median over the rounds. A peer gets the best of its settings in each column.
+FOLDER holds SHAPE-TYPE.gguf: what shapes.py wrote, and what llama-quantize made of that.
+Short trials choose each peer's best settings, for prompts and for generation apart.
+Each figure is then the median over rounds in which the engines take turns.
 """
 
 import argparse
 import json
+import math
 import statistics
-import subprocess
 from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
-WEIGHTS = {"BF16": "file", "Q8_0": "q8", "Q4_0": "q4"}
+from chart import draw
+from engines import Engine, Omni, Peer, Rates, Settings, Work, output
+from shapes import SHAPES, layer_weights, read_share
+
 PHASES = ("prompt", "generate")
+FLOATS = ("BF16", "F16")
+TABLE = [
+    f"{shape}-{kind}"
+    for shape in ("omni-64m", "omni-moe", "smol-135m", "qwen3-0.6b", "llama-1b")
+    for kind in ("BF16", "Q8_0", "Q4_0", "Q4_K_M")
+    if (shape, kind) != ("omni-moe", "Q4_K_M")
+]
 
-# (engine, settings, phase) to its rate in each round
-Samples = defaultdict[tuple[str, str, str], list[float]]
+
+class Cell(NamedTuple):
+    shape: str
+    kind: str
+    rates: list[Rates]  # by engine, libomni first
+
+    def ratio(self, phase: str) -> float:
+        return self.rates[0][phase] / max(rates[phase] for rates in self.rates[1:])
 
 
-def run_json(*command: object) -> Any:
-    done = subprocess.run([str(word) for word in command], check=True, capture_output=True)
-    return json.loads(done.stdout)
+def phases_of(work: Work) -> list[str]:
+    return [phase for phase in PHASES if getattr(work, phase)]
 
 
-def time_omni(arguments: argparse.Namespace, shape: str, kind: str, samples: Samples) -> None:
-    result = run_json(
-        *(arguments.omni, "bench", arguments.folder / shape, "--weights", WEIGHTS[kind], "--json"),
-        *("--prompt", arguments.prompt, "--generate", arguments.generate),
-        *("--threads", arguments.threads, "--repeat", arguments.repeat),
+def plan(engine: Engine, work: Work) -> dict[Settings, Work]:
+    """The runs that give each phase the engine's best settings."""
+    if len(engine.settings) == 1:
+        return {engine.settings[0]: work}
+    share = 4 if work.prompt > 64 else 1
+    trial = work._replace(
+        prompt=work.prompt // share, generate=math.ceil(work.generate / 4), depth=work.depth // 4
     )
-    for phase in PHASES:
-        samples["libomni", "", phase].append(result[f"{phase}_tokens_per_second"])
+    tried = {settings: engine.rates(trial, settings) for settings in engine.settings}
+    runs: dict[Settings, Work] = {}
+    for phase in phases_of(work):
+        _, best = max((rates[phase], settings) for settings, rates in tried.items())
+        run = runs.get(best, work._replace(prompt=0, generate=0))
+        runs[best] = run._replace(**{phase: getattr(work, phase)})
+    return runs
 
 
-def time_peer(arguments: argparse.Namespace, peer: str, model: Path, samples: Samples) -> None:
-    name, binary = peer.split("=", 1)
-    usage = subprocess.run([binary, "--help"], capture_output=True, text=True, check=False).stdout
-    for repack in [("-rtr", 0), ("-rtr", 1)] if "-rtr" in usage else [()]:
-        for result in run_json(
-            *(binary, "-m", model, "-p", arguments.prompt, "-n", arguments.generate, "-o", "json"),
-            *("-t", arguments.threads, "-r", arguments.repeat, "-fa", "0,1", *repack),
-        ):
-            key = name, f"{repack} {result['flash_attn']}", PHASES[result["n_prompt"] == 0]
-            samples[key].append(statistics.median(result["samples_ts"]))
+def measure(engines: list[Engine], work: Work, rounds: int) -> list[Rates]:
+    plans = [plan(engine, work) for engine in engines]
+    samples: list[dict[str, list[float]]] = [defaultdict(list) for _ in engines]
+    for _ in range(rounds):
+        for engine, runs, own in zip(engines, plans, samples, strict=True):
+            for settings, run in runs.items():
+                for phase, rate in engine.rates(run, settings).items():
+                    own[phase].append(rate)
+    return [{phase: statistics.median(rates) for phase, rates in own.items()} for own in samples]
 
 
-def best(samples: Samples, engine: str, phase: str) -> float:
-    return max(
-        statistics.median(rates) for key, rates in samples.items() if key[::2] == (engine, phase)
-    )
+def print_row(*cells: object) -> None:
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def print_head(*cells: object) -> None:
+    print_row(*cells)
+    print_row(*["---"] * len(cells))
+
+
+def ceiling_shares(cell: Cell, work: Work, ceilings: dict[str, float]) -> Iterator[str]:
+    """Prompts count the layers' products alone, and generation the bytes of the weights in use."""
+    shape, ours = SHAPES[cell.shape], cell.rates[0]
+    if work.prompt:
+        ceiling = ceilings.get("int16" if cell.kind in FLOATS else "int8", math.nan)
+        yield f"{ours['prompt'] * 2 * layer_weights(shape) / 1e9 / ceiling:.0%}"
+    if work.generate:
+        read = ours["generate"] / work.sessions * work.model.stat().st_size * read_share(shape)
+        yield f"{read / 1e9 / ceilings['read']:.0%}"
+
+
+def print_means(cells: list[Cell], phases: list[str]) -> None:
+    groups = {
+        "quantised prompts": ("prompt", [cell for cell in cells if cell.kind not in FLOATS]),
+        "16-bit prompts": ("prompt", [cell for cell in cells if cell.kind in FLOATS]),
+        "generation": ("generate", cells),
+    }
+    for label, (phase, members) in groups.items():
+        if members and phase in phases:
+            ratios = [cell.ratio(phase) for cell in members]
+            mean = statistics.geometric_mean(ratios)
+            print(f"\nMean ratio, {label}: {mean:.2f} (least {min(ratios):.2f})", end="")
+    print()
+
+
+def compare_rates(engines: list[Engine], works: list[Work], arguments: argparse.Namespace) -> None:
+    ceilings = json.loads(output(arguments.build / "tests/bench/ceilings", arguments.threads))
+    print(f"Ceilings in GB/s and Gop/s: {ceilings}\n")
+    print_head("Shape", "Type", *(engine.name for engine in engines), "Ratio", "Share of ceiling")
+    cells, phases = [], phases_of(works[0])
+    for work in works:
+        shape, kind = work.model.stem.rsplit("-", 1)
+        cell = Cell(shape, kind, measure(engines, work, arguments.rounds))
+        cells.append(cell)
+        print_row(
+            *(shape, kind),
+            *(" / ".join(f"{r[p]:.{int(r[p] < 100)}f}" for p in phases) for r in cell.rates),
+            " / ".join(f"{cell.ratio(phase):.2f}" for phase in phases),
+            " / ".join(ceiling_shares(cell, work, ceilings)),
+        )
+    print_means(cells, phases)
+    if arguments.chart:
+        ratios = {f"{c.shape} {c.kind}": [c.ratio(phase) for phase in phases] for c in cells}
+        arguments.chart.write_text(draw(phases, ratios))
+
+
+def compare_starts(engines: list[Engine], works: list[Work], rounds: int) -> None:
+    """Whole processes that load the model and run a one-token prompt twice."""
+    runs = [(engine, settings) for engine in engines for settings in engine.settings[:1]]
+    runs += [
+        (engine, ("-rtr", "1")) for engine in engines if isinstance(engine, Peer) and engine.is_ik
+    ]
+    labels = [engine.name + " repacking" * ("-rtr" in settings) for engine, settings in runs]
+    print("Seconds from start to exit / peak MB\n")
+    print_head("File", "MB", *labels)
+    for work in works:
+        one = work._replace(prompt=1, generate=0)
+        samples = [[engine.start(one, settings) for engine, settings in runs] for _ in range(rounds)]
+        medians = [
+            map(statistics.median, zip(*own, strict=True)) for own in zip(*samples, strict=True)
+        ]
+        figures = [f"{seconds:.2f} / {peak / 1e6:.0f}" for seconds, peak in medians]
+        print_row(work.model.stem, f"{work.model.stat().st_size / 1e6:.0f}", *figures)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--omni", default="build/tools/omni")
+    parser.add_argument("--build", type=Path, default=Path("build"))
     parser.add_argument("--peer", action="append", required=True, metavar="NAME=LLAMA_BENCH")
-    parser.add_argument("--shapes", nargs="+", default=["smol-135m", "qwen3-0.6b"])
-    parser.add_argument("--types", nargs="+", default=["BF16", "Q8_0"])
-    for name, default in {
-        "prompt": 512,
-        "generate": 128,
-        "threads": 2,
-        "repeat": 2,
-        "rounds": 3,
-    }.items():
+    parser.add_argument("--files", nargs="+", default=TABLE, metavar="SHAPE-TYPE")
+    parser.add_argument("--flags", default="--no-shortcuts", help="for omni bench")
+    parser.add_argument("--start", action="store_true", help="measure start-up and peak memory")
+    parser.add_argument("--chart", type=Path, help="an SVG file to draw the ratios in")
+    sizes = {"threads": 2, "prompt": 512, "generate": 64, "depth": 0, "sessions": 1, "repeat": 1}
+    for name, default in (sizes | {"rounds": 3}).items():
         parser.add_argument(f"--{name}", type=int, default=default)
     arguments = parser.parse_args()
 
-    engines = ["libomni", *(peer.split("=")[0] for peer in arguments.peer)]
-    print("| Shape | Type |", " | ".join(engines), "| Ratio to the best peer |")
-    print("| --- " * (len(engines) + 3) + "|")
-    for shape in arguments.shapes:
-        for kind in arguments.types:
-            samples: Samples = defaultdict(list)
-            for _ in range(arguments.rounds):
-                time_omni(arguments, shape, kind, samples)
-                for peer in arguments.peer:
-                    time_peer(arguments, peer, arguments.folder / f"{shape}-{kind}.gguf", samples)
-            rates = [[best(samples, engine, phase) for engine in engines] for phase in PHASES]
-            cells = [
-                f"{prompt:.0f} / {generate:.0f}" for prompt, generate in zip(*rates, strict=True)
-            ]
-            ratios = " / ".join(f"{ours / max(theirs):.2f}" for ours, *theirs in rates)
-            print(f"| {shape} | {kind} |", " | ".join(cells), f"| {ratios} |", flush=True)
+    engines: list[Engine] = [Omni(arguments.build / "tools/omni", tuple(arguments.flags.split()))]
+    for name, program in (peer.split("=", 1) for peer in arguments.peer):
+        engines.append(Peer(name, Path(program)))
+    given = {name: getattr(arguments, name) for name in sizes}
+    works = [Work(arguments.folder / f"{name}.gguf", **given) for name in arguments.files]
+    if arguments.start:
+        compare_starts(engines, works, arguments.rounds)
+    else:
+        compare_rates(engines, works, arguments)
 
 
 if __name__ == "__main__":

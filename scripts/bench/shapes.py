@@ -74,6 +74,19 @@ def tensor_shapes(shape: Shape) -> Iterator[tuple[str, tuple[int, ...]]]:
         yield f"{layer}.{ffn}.down_proj", (*stack, hidden, inner)
 
 
+def layer_weights(shape: Shape) -> float:
+    """The weights of the layers that one token is multiplied by."""
+    used = shape.num_experts_per_tok / max(shape.num_experts, 1)
+    layers = (dims for name, dims in tensor_shapes(shape) if "layers" in name)
+    return sum(math.prod(dims) * (used if len(dims) == 3 else 1) for dims in layers)
+
+
+def read_share(shape: Shape) -> float:
+    """The share of all weights that generating one token reads."""
+    total = sum(math.prod(dims) for _, dims in tensor_shapes(shape))
+    return (layer_weights(shape) + shape.vocab_size * shape.hidden_size) / total
+
+
 def random_tensors(shape: Shape) -> Tensors:
     """Each matrix is a window on one run of random numbers, so large shapes need little memory."""
     rng = np.random.default_rng(0)

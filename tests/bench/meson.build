@@ -1,0 +1,1 @@
+executable('ceilings', 'ceilings.c', dependencies: threads)
