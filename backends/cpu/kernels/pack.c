@@ -1,44 +1,77 @@
 /* Packs a band of weights as kernels.h describes. */
 #include "cpu/kernels/tier.h"
 
-/* One step of each of a band's rows. */
-typedef uint32_t step_words[STEP][STEP];
+typedef uint32_t four_words __attribute__((vector_size(16), aligned(1)));
 
-INLINE void put_step(const int words, const cpu_matrix *matrix, size_t band, size_t step,
-                     step_words from)
+/* The same pattern for each four lanes, and a vector made of four lanes of every fourth row. */
+#define ROW(r) (*(const four_words *)(rows[r] + at))
+#define JOIN_ROWS(a, b) __builtin_shufflevector(ROW(a), ROW(b), 0, 1, 2, 3, 4, 5, 6, 7)
+#define FOUR(n, a, b, c, d) (a) + (n), (b) + (n), (c) + (n), (d) + (n)
+#if LANES == 16
+#define FOURS(...) \
+    FOUR(0, __VA_ARGS__), FOUR(4, __VA_ARGS__), FOUR(8, __VA_ARGS__), FOUR(12, __VA_ARGS__)
+#define ROWS_FROM(r) \
+    __builtin_shufflevector(JOIN_ROWS(r, (r) + 4), JOIN_ROWS((r) + 8, (r) + 12), FOURS(0, 1, 2, 3))
+#elif LANES == 8
+#define FOURS(...) FOUR(0, __VA_ARGS__), FOUR(4, __VA_ARGS__)
+#define ROWS_FROM(r) JOIN_ROWS(r, (r) + 4)
+#else
+#define FOURS(...) __VA_ARGS__
+#define ROWS_FROM(r) ROW(r)
+#endif
+#define MIX(x, y, ...) __builtin_shufflevector(x, y, FOURS(__VA_ARGS__))
+
+/* `count` words of LANES rows, from byte `at`, as one vector for each word. */
+INLINE void transpose(const int count, const uint8_t *const *rows, size_t at, vu *words)
 {
-    uint8_t *first = cpu_word(matrix, band, step, 0);
-    size_t apart = matrix->strand_bytes;
     UNROLL
-    for (int word = 0; word < words; word++) {
-        uint32_t *restrict to = (uint32_t *)(first + word_offset(words, apart, word));
-        UNROLL
-        for (size_t r = 0; r < STEP; r++)
-            to[r] = from[r][word];
+    for (int i = 0; i < count; i += 4, at += 16) {
+        vu a = (vu)ROWS_FROM(0), b = (vu)ROWS_FROM(1), c = (vu)ROWS_FROM(2), d = (vu)ROWS_FROM(3);
+        vu low[2] = {MIX(a, b, 0, LANES, 1, LANES + 1), MIX(c, d, 0, LANES, 1, LANES + 1)};
+        vu high[2] = {MIX(a, b, 2, LANES + 2, 3, LANES + 3), MIX(c, d, 2, LANES + 2, 3, LANES + 3)};
+        words[i] = MIX(low[0], low[1], 0, 1, LANES, LANES + 1);
+        words[i + 1] = MIX(low[0], low[1], 2, 3, LANES + 2, LANES + 3);
+        words[i + 2] = MIX(high[0], high[1], 0, 1, LANES, LANES + 1);
+        words[i + 3] = MIX(high[0], high[1], 2, 3, LANES + 2, LANES + 3);
     }
 }
 
-/* A step of a row, with zeros past its end. */
-INLINE const uint8_t *padded_step(const uint8_t *row, size_t row_bytes, size_t step,
-                                  const size_t bytes, uint8_t *spare)
+/* LANES rows of a band. Those past the matrix repeat its last, and are stored as zeros. */
+typedef struct {
+    const cpu_matrix *matrix;
+    const uint8_t *rows[LANES];
+    size_t row_bytes;
+    vu real;
+    uint8_t *to; /* their place in the band's first word */
+} lanes;
+
+/* A step that has `count` words in each row, with zeros past the row's end. */
+INLINE void get_step(const int count, const lanes *from, size_t step, vu *words)
 {
-    size_t at = step * bytes;
-    if (at + bytes <= row_bytes)
-        return row + at;
-    memset(spare, 0, bytes);
-    return memcpy(spare, row + at, row_bytes - at);
+    size_t bytes = (size_t)count * 4, at = step * bytes;
+    if (at + bytes <= from->row_bytes) {
+        transpose(count, from->rows, at, words);
+        return;
+    }
+    memset(words, 0, count * sizeof *words);
+    for (size_t r = 0; r < LANES; r++)
+        for (size_t i = 0; at + i < from->row_bytes; i++)
+            ((uint8_t *)&words[i / 4])[r * 4 + i % 4] = from->rows[r][at + i];
 }
 
-static void pack_floats(const cpu_matrix *matrix, size_t band, const uint8_t *from, size_t rows)
+INLINE void put_word(const int count, const lanes *from, size_t step, const int word, vu value)
 {
-    size_t row_bytes = (size_t)matrix->desc->columns * sizeof(float);
-    step_words packed = {0};
-    for (size_t step = 0; step < matrix->steps; step++) {
-        uint8_t spare[STEP * 4];
-        for (size_t r = 0; r < rows; r++)
-            memcpy(packed[r], padded_step(from + r * row_bytes, row_bytes, step, sizeof spare, spare),
-                   sizeof spare);
-        put_step(32, matrix, band, step, packed);
+    *(vu *)(from->to + step * strand_step_bytes(count) +
+            word_offset(count, from->matrix->strand_bytes, word)) = value & from->real;
+}
+
+static void pack_floats(const lanes *from)
+{
+    for (size_t step = 0; step < from->matrix->steps; step++) {
+        vu words[32];
+        get_step(32, from, step, words);
+        for (int word = 0; word < 32; word++)
+            put_word(32, from, step, word, words[word]);
     }
 }
 
@@ -54,14 +87,31 @@ static float unit_of(uint8_t type, const uint8_t *row, size_t columns)
     return ldexpf(1, MAX(exponent - (type == OMNI_F16 ? 15 : 14), -126));
 }
 
-/* One quad of a vector of outputs, from the two words of int16 that hold it. */
-INLINE void shorten(const vs pairs[2], vu *sizes, vu *nibbles)
+/* The weight in the low or high half of each lane, times `inverse`. */
+INLINE vf scaled(const int type, vu word, const int half, vf inverse)
+{
+    vu bits = half ? word & 0xffff0000 : word << 16;
+    if (type == OMNI_BF16)
+        return (vf)bits * inverse;
+    vu size = ((bits & 0x7fff0000) >> 3) + (112 << 23);
+    vf value = select_f((bits & 0x7c000000) == 0, (vf)(size + (1 << 23)) - 0x1p-14f, (vf)size);
+    return (vf)((vu)value | (bits & 0x80000000)) * inverse;
+}
+
+INLINE vu pair_of(const int type, const vu *quad, const int odd, vf inverse)
+{
+    return ((vu)round_i(scaled(type, quad[0], odd, inverse)) & 0xffff) |
+           (vu)round_i(scaled(type, quad[1], odd, inverse)) << 16;
+}
+
+/* One quad's significant bits, and its signs and shifts. */
+INLINE void shorten(const vu *quad, vf inverse, vu *sizes, vu *nibbles)
 {
     *sizes = *nibbles = (vu){0};
     UNROLL
     for (int odd = 0; odd < 2; odd++) {
-        vs negative = pairs[odd] < 0, size = (pairs[odd] ^ negative) - negative,
-           nibble = negative & 8;
+        vs pair = (vs)pair_of(OMNI_BF16, quad, odd, inverse), negative = pair < 0;
+        vs size = (pair ^ negative) - negative, nibble = negative & 8;
         UNROLL
         for (int shift = 4; shift; shift /= 2) {
             vs over = size > (int16_t)((128 << shift) - 1);
@@ -73,51 +123,27 @@ INLINE void shorten(const vs pairs[2], vu *sizes, vu *nibbles)
     }
 }
 
-INLINE void put_halves(const cpu_matrix *matrix, size_t band, size_t step, step_words from)
+INLINE void pack_halves(const int type, const int count, const lanes *from, float *units)
 {
-    if (matrix->words == 16) {
-        put_step(16, matrix, band, step, from);
-        return;
-    }
-    vs pairs[STEP_VECTORS][16];
-    for (size_t r = 0; r < STEP; r++) {
+    for (size_t r = 0; r < LANES; r++)
+        units[r] = unit_of(type, from->rows[r], from->row_bytes / 2);
+    vf inverse = 1 / load_f(units);
+    for (size_t step = 0; step < from->matrix->steps; step++) {
+        vu words[16], sizes, nibbles[2];
+        get_step(16, from, step, words);
         UNROLL
-        for (size_t word = 0; word < 16; word++)
-            ((uint32_t *)&pairs[r / LANES][word])[r % LANES] = from[r][word];
-    }
-    uint8_t *first = cpu_word(matrix, band, step, 0);
-    for (size_t vector = 0; vector < STEP_VECTORS; vector++, first += VECTOR_BYTES)
-        for (size_t quad = 0; quad < STEP / 4; quad += 2) {
-            vu sizes[2], nibbles[2];
-            UNROLL
-            for (size_t i = 0; i < 2; i++) {
-                shorten(&pairs[vector][2 * (quad + i)], &sizes[i], &nibbles[i]);
-                *(vu *)(first + word_offset(12, matrix->strand_bytes, quad + i)) = sizes[i];
+        for (int quad = 0; quad < STEP / 4; quad++) {
+            const vu *own = words + (size_t)2 * quad;
+            if (count == 16) {
+                put_word(16, from, step, 2 * quad, pair_of(type, own, 0, inverse));
+                put_word(16, from, step, 2 * quad + 1, pair_of(type, own, 1, inverse));
+                continue;
             }
-            *(vu *)(first + word_offset(12, matrix->strand_bytes, 8 + quad / 2)) =
-                nibbles[0] | nibbles[1] << 4;
+            shorten(own, inverse, &sizes, &nibbles[quad % 2]);
+            put_word(12, from, step, quad, sizes);
+            if (quad % 2)
+                put_word(12, from, step, 8 + quad / 2, nibbles[0] | nibbles[1] << 4);
         }
-}
-
-static void pack_halves(const cpu_matrix *matrix, size_t band, const uint8_t *from, size_t rows)
-{
-    uint8_t type = matrix->desc->format.type;
-    size_t row_bytes = (size_t)matrix->desc->columns * 2;
-    float *units = (float *)matrix->headers + band * STEP, inverses[STEP];
-    for (size_t r = 0; r < rows; r++)
-        inverses[r] = 1 / (units[r] = unit_of(type, from + r * row_bytes, matrix->desc->columns));
-    step_words packed = {0};
-    for (size_t step = 0; step < matrix->steps; step++) {
-        for (size_t r = 0; r < rows; r++) {
-            uint8_t spare[STEP * 2];
-            const uint8_t *halves =
-                padded_step(from + r * row_bytes, row_bytes, step, sizeof spare, spare);
-            UNROLL
-            for (size_t i = 0; i < STEP; i += PANEL)
-                store_pairs((int16_t *)packed[r] + i, load_half(type, halves + 2 * i) * inverses[r],
-                            load_half(type, halves + 2 * (i + LANES)) * inverses[r]);
-        }
-        put_halves(matrix, band, step, packed);
     }
 }
 
@@ -154,27 +180,45 @@ INLINE vu pack_word(const int bits, const vu *quads, const int word)
     return packed;
 }
 
-INLINE void pack_codes(const int bits, const cpu_matrix *matrix, size_t band, const uint8_t *codes,
-                       size_t row_bytes, size_t rows)
+INLINE void pack_codes(const int bits, const lanes *from)
 {
-    vu quads[STEP_VECTORS][STEP / 4] = {0};
-    for (size_t step = 0; step < matrix->steps; step++, codes += STEP) {
-        for (size_t r = 0; r < rows; r++) {
-            UNROLL
-            for (size_t j = 0; j < STEP / 4; j++)
-                memcpy((uint32_t *)&quads[r / LANES][j] + r % LANES, codes + r * row_bytes + 4 * j,
-                       4);
-        }
-        uint8_t *first = cpu_word(matrix, band, step, 0);
-        for (size_t vector = 0; vector < STEP_VECTORS; vector++) {
-            UNROLL
-            for (int word = 0; word < bits; word++) {
-                vu packed = pack_word(bits, quads[vector], word);
-                packed ^= bits == 8 && BYTES != BYTES_OFFSET ? 0x80808080U : 0;
-                memcpy(first + word_offset(bits, matrix->strand_bytes, word) + vector * VECTOR_BYTES,
-                       &packed, sizeof packed);
-            }
-        }
+    for (size_t step = 0; step < from->matrix->steps; step++) {
+        vu quads[STEP / 4];
+        transpose(STEP / 4, from->rows, step * STEP, quads);
+        UNROLL
+        for (int word = 0; word < bits; word++)
+            put_word(bits, from, step, word,
+                     pack_word(bits, quads, word) ^
+                         (bits == 8 && BYTES != BYTES_OFFSET ? 0x80808080U : 0));
+    }
+}
+
+static void pack_lanes(lanes from, float *units)
+{
+    const cpu_matrix matrix = *from.matrix; /* a copy, which no store can change */
+    from.matrix = &matrix;
+#define CODES(bits)              \
+    case bits:                   \
+        pack_codes(bits, &from); \
+        break;
+    switch (matrix.words) {
+        CODES(2)
+        CODES(3)
+        CODES(4)
+        CODES(5)
+        CODES(6)
+        CODES(8)
+    case 12:
+        pack_halves(OMNI_BF16, 12, &from, units);
+        break;
+    case 16:
+        if (matrix.desc->format.type == OMNI_F16)
+            pack_halves(OMNI_F16, 16, &from, units);
+        else
+            pack_halves(OMNI_BF16, 16, &from, units);
+        break;
+    default:
+        pack_floats(&from);
     }
 }
 
@@ -189,21 +233,11 @@ void TIERED(pack)(const cpu_matrix *matrix, size_t band, const omni_weight_chunk
     for (size_t block = 0; codes && block < matrix->blocks; block++)
         pack_header(format, chunk, first * matrix->blocks + block, matrix->blocks, rows,
                     matrix->headers + (band * matrix->blocks + block) * matrix->header_bytes);
-#define CODES(bits)                                            \
-    case bits:                                                 \
-        pack_codes(bits, matrix, band, from, row_bytes, rows); \
-        break;
-    switch (matrix->words) {
-        CODES(2)
-        CODES(3)
-        CODES(4)
-        CODES(5)
-        CODES(6)
-        CODES(8)
-    case 32:
-        pack_floats(matrix, band, from, rows);
-        break;
-    default:
-        pack_halves(matrix, band, from, rows);
+    for (size_t top = 0; top < rows; top += LANES) {
+        lanes some = {matrix, .row_bytes = row_bytes, .to = cpu_word(matrix, band, 0, 0) + top * 4};
+        some.real = (vu)(lane_numbers() < (int32_t)(rows - top));
+        for (size_t r = 0; r < LANES; r++)
+            some.rows[r] = from + MIN(top + r, rows - 1) * row_bytes;
+        pack_lanes(some, codes ? NULL : (float *)matrix->headers + band * STEP + top);
     }
 }
