@@ -1,6 +1,6 @@
 core_sources = []
-foreach part : ['api', 'base', 'cache', 'evaluate', 'formats', 'generate', 'graph', 'loader', 'model',
-                'quant', 'reply', 'sampling', 'state', 'text']
+foreach part : ['api', 'base', 'cache', 'evaluate', 'formats', 'generate', 'grammar', 'graph', 'loader',
+                'model', 'quant', 'reply', 'sampling', 'state', 'text']
   subdir(part)
 endforeach
 

@@ -39,9 +39,23 @@ typedef struct {
     size_t count;
 } spellings;
 
+/* Options whose flag takes a file. A value that holds a `sign` and names no file is the text itself. */
+static const struct source {
+    const char *key, *name, *sign;
+} sources[] = {{"json_schema", "schema", "{"}, {"grammar", "grammar", "::="}};
+
+static const struct source *source_of(const spelling *item)
+{
+    for (size_t i = 0; item->row && i < sizeof sources / sizeof *sources; i++)
+        if (strcmp(item->key, sources[i].key) == 0)
+            return &sources[i];
+    return NULL;
+}
+
 static void add(spellings *all, spelling item)
 {
-    item.name = format("%s%s", item.negated ? "no-" : "", item.key);
+    const char *name = item.listed && source_of(&item) ? source_of(&item)->name : item.key;
+    item.name = format("%s%s", item.negated ? "no-" : "", name);
     for (char *at = item.name; (at = strchr(at, '_'));)
         *at = '-';
     all->items = must(reallocarray(all->items, all->count + 1, sizeof item));
@@ -79,6 +93,8 @@ static spellings collect(const command *which, json_object *rows)
             if (strcmp(own->name, item.key) == 0)
                 item.letter = own->letter;
         add(&all, item);
+        if (source_of(&item) && strcmp(source_of(&item)->name, item.key) != 0)
+            add(&all, (spelling){.key = item.key, .row = item.row});
         if (has_type(item.row, "flag"))
             add(&all, (spelling){.key = item.key, .row = item.row, .negated = true});
     }
@@ -90,6 +106,8 @@ static const char *value_name(const spelling *item)
 {
     if (item->own)
         return item->own->value;
+    if (source_of(item))
+        return "FILE|TEXT";
     static const char *const names[][2] = {
         {"flag", NULL}, {"int", "N"}, {"float", "X"}, {"ints", "N,..."}, {"biases", "ID:X,..."}};
     for (size_t i = 0; i < sizeof names / sizeof *names; i++)
@@ -159,6 +177,16 @@ void args_refuse(const args *line, const char *pattern, ...)
 
 static void take_flag(args *line, const spelling *item, const char *value)
 {
+    static const char byte_order_mark[] = "\xef\xbb\xbf";
+    OWNED char *file = NULL;
+    const struct source *source = source_of(item);
+    if (value && source && (!strstr(value, source->sign) || access(value, F_OK) == 0)) {
+        size_t length;
+        file = read_file(value, &length);
+        if (strlen(file) < length)
+            args_refuse(line, "%s is not UTF-8 text", value);
+        value = file + (strncmp(file, byte_order_mark, 3) == 0 ? 3 : 0);
+    }
     if (!value)
         value = item->negated ? "false" : "true";
     omni_error *error = NULL;

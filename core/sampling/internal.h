@@ -2,6 +2,7 @@
 #define OM_SAMPLING_INTERNAL_H
 
 #include "api/options.h"
+#include "grammar/constraint.h"
 #include "sampling/sampler.h"
 
 struct omni_sampler {
@@ -12,6 +13,7 @@ struct omni_sampler {
     uint32_t sequence;
     om_bias *biases;
     size_t bias_count;
+    om_constraint *constraint; /* or NULL */
 
     size_t report_capacity, report_count; /* of log probabilities; no capacity when they are off */
     int32_t *report_tokens;

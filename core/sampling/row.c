@@ -131,18 +131,51 @@ float *om_row_edit(om_row *row, int32_t token)
     return row->edited + token;
 }
 
-void om_row_open_some(om_row *row, const float *logits, const int32_t *tokens, size_t count,
-                      size_t size)
+/* One block serves for all that hold no token. */
+static const float *absent_block(om_row *row)
 {
     float *absent = row->edited + row->capacity;
     for (int i = 0; i < BLOCK; i++)
         absent[i] = -INFINITY;
+    return absent;
+}
+
+void om_row_open_some(om_row *row, const float *logits, const int32_t *tokens, size_t count,
+                      size_t size)
+{
+    const float *absent = absent_block(row);
     row->size = size;
     row->block_count = (size + BLOCK - 1) / BLOCK;
     for (size_t block = 0; block < row->block_count; block++)
         row->blocks[block] = absent;
     for (size_t i = 0; i < count; i++)
         *om_row_edit(row, tokens[i]) = logits[i];
+}
+
+VECTORISED static void mask_blocks(om_row *row, const uint64_t *mask, const float *absent)
+{
+    for (size_t block = 0; block < row->block_count; block++) {
+        if (!mask[block])
+            row->blocks[block] = absent;
+        if (!mask[block] || mask[block] == UINT64_MAX)
+            continue;
+        const float *scores = row->blocks[block];
+        float kept[BLOCK];
+        for (uint32_t half = 0; half < BLOCK; half += 32) {
+            uint32_t bits = (uint32_t)(mask[block] >> half);
+            for (uint32_t i = 0; i < 32; i++) {
+                uint32_t keep = -(bits >> i & 1);
+                kept[half + i] =
+                    float_of((bits_of(scores[half + i]) & keep) | (bits_of(-INFINITY) & ~keep));
+            }
+        }
+        row->blocks[block] = memcpy(row->edited + block * BLOCK, kept, sizeof kept);
+    }
+}
+
+void om_row_mask(om_row *row, const uint64_t *mask)
+{
+    mask_blocks(row, mask, absent_block(row));
 }
 
 static float score_at(const om_row *row, int32_t token)

@@ -56,12 +56,13 @@ static omni_status configure(omni_sampler *sampler, const omni_model *model,
     return model ? check_biases(sampler, model->description.vocab_size, error) : OMNI_OK;
 }
 
-omni_status omni_sampler_create(const omni_model *model, const omni_options *options,
-                                omni_sampler **sampler, omni_error **error)
+omni_status om_sampler_create(const omni_model *model, const omni_options *options, const char *frame,
+                              omni_sampler **sampler, omni_error **error)
 {
-    OM_REQUIRE(sampler);
     omni_sampler *made = om_alloc(1, sizeof *made);
     omni_status status = made ? configure(made, model, options, error) : om_no_memory(error);
+    if (!status)
+        status = om_constraint_create(model, options, frame, &made->constraint, error);
     if (status)
         omni_sampler_release(made);
     else
@@ -69,11 +70,19 @@ omni_status omni_sampler_create(const omni_model *model, const omni_options *opt
     return status;
 }
 
+omni_status omni_sampler_create(const omni_model *model, const omni_options *options,
+                                omni_sampler **sampler, omni_error **error)
+{
+    OM_REQUIRE(sampler);
+    return om_sampler_create(model, options, NULL, sampler, error);
+}
+
 void omni_sampler_release(omni_sampler *sampler)
 {
     if (!sampler)
         return;
     om_row_free(&sampler->row);
+    om_constraint_free(sampler->constraint);
     om_free(sampler->biases);
     om_free(sampler->report_tokens);
     om_free(sampler->report_logprobs);
@@ -161,7 +170,7 @@ size_t om_sampler_top_count(const omni_sampler *sampler, uint32_t misses)
     bool raises = sampler->repetition < 1 || sampler->presence < 0 || sampler->frequency < 0;
     for (size_t i = 0; i < sampler->bias_count; i++)
         raises |= sampler->biases[i].bias > 0;
-    if (raises || sampler->report_capacity || !kept_count(sampler) || misses > 2)
+    if (raises || sampler->constraint || sampler->report_capacity || !kept_count(sampler) || misses > 2)
         return 0;
     if (is_plain_greedy(sampler))
         return 1;
@@ -192,6 +201,12 @@ omni_status om_sample(omni_sampler *sampler, om_row *row, om_logits logits, size
     for (size_t i = 0; i < sampler->bias_count; i++)
         *om_row_edit(row, sampler->biases[i].token) += sampler->biases[i].bias;
     penalise(sampler, row, tokens, count, prompt_count);
+    if (sampler->constraint) {
+        const uint64_t *mask;
+        OM_TRY(om_constraint_mask(sampler->constraint, count ? tokens + prompt_count : NULL,
+                                  count - prompt_count, vocab_size, &mask, error));
+        om_row_mask(row, mask);
+    }
     om_row_scan(row);
     if (!is_enough(sampler, row, logits)) {
         *token = OMNI_NONE;

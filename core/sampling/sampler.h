@@ -8,6 +8,10 @@
 omni_status om_check_ids(const char *what, const int32_t *ids, size_t count, size_t vocab_size,
                          omni_error **error);
 
+/* As omni_sampler_create, with the `frame` of om_constraint_create, which is not saved. */
+omni_status om_sampler_create(const omni_model *model, const omni_options *options, const char *frame,
+                              omni_sampler **sampler, omni_error **error);
+
 /* Makes it the sampler of a later "sequence", and returns which. */
 uint32_t om_sampler_advance(omni_sampler *sampler, uint32_t sequences);
 

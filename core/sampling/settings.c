@@ -8,6 +8,21 @@
     (om_bytes_add(settings, key, sizeof(key)), om_bytes_printf(settings, __VA_ARGS__), \
      om_bytes_add(settings, "", 1))
 
+static void write_constraint(const om_constraint *constraint, om_bytes *settings)
+{
+    const char *key, *source = om_constraint_source(constraint, &key);
+    if (!source)
+        return;
+    om_bytes_add(settings, key, strlen(key) + 1);
+    om_bytes_add(settings, source, strlen(source) + 1);
+    size_t count;
+    const int32_t *ends = om_constraint_ends(constraint, &count);
+    om_bytes_add(settings, "stop_tokens", sizeof "stop_tokens");
+    for (size_t i = 0; i < count; i++)
+        om_bytes_printf(settings, "%s%d", i ? "," : "", ends[i]);
+    om_bytes_add(settings, "", 1);
+}
+
 void om_sampler_write(const omni_sampler *sampler, om_bytes *settings)
 {
     ADD(settings, "temperature", "%.9g", sampler->temperature);
@@ -20,6 +35,8 @@ void om_sampler_write(const omni_sampler *sampler, om_bytes *settings)
     ADD(settings, "logprobs", "%d", (int)sampler->report_capacity - 1);
     ADD(settings, "seed", "%" PRId64, (int64_t)sampler->seed);
     ADD(settings, "sequence", "%" PRIu32, sampler->sequence);
+    if (sampler->constraint)
+        write_constraint(sampler->constraint, settings);
     if (!sampler->bias_count)
         return;
     om_bytes_add(settings, "logit_bias", sizeof "logit_bias");

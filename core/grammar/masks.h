@@ -1,0 +1,40 @@
+/* The tokens whose bytes a state can take, found by walking the trie with the automaton.
+ *
+ * Where few tokens fit, the walk is short. Where most do, as in a string, the state starts with a
+ * repetition, and the tokens that stay inside it are known from its slice. */
+#ifndef OM_GRAMMAR_MASKS_H
+#define OM_GRAMMAR_MASKS_H
+
+#include "grammar/expr.h"
+#include "grammar/lexicon.h"
+
+enum { OM_MAX_SLICES = 8 };
+
+/* The vocabulary, divided for one repeated expression. */
+typedef struct om_slice {
+    om_expr unit;
+    uint64_t *inside; /* for each n from 0, the mask of the tokens that need at most n units */
+    om_branch *rest;  /* the trie of the other tokens */
+    size_t rest_count, rest_capacity;
+} om_slice;
+
+/* Set the first three members and zero the rest to start. */
+typedef struct om_masker {
+    om_grammar *g;
+    const om_lexicon *lexicon;
+    size_t words; /* in a mask, which covers the lexicon */
+    om_slice slices[OM_MAX_SLICES];
+    size_t slice_count;
+} om_masker;
+
+static inline void om_mask_set(uint64_t *mask, int32_t token, bool allowed)
+{
+    uint64_t bit = (uint64_t)1 << (uint32_t)token % 64, *word = &mask[(uint32_t)token / 64];
+    *word = allowed ? *word | bit : *word & ~bit;
+}
+
+/* Sets the bits of those tokens. A failure is left in the grammar. */
+void om_masker_add(om_masker *masker, om_expr state, uint64_t *mask);
+void om_masker_free(om_masker *masker);
+
+#endif
