@@ -168,11 +168,10 @@ const int32_t *om_constraint_ends(const om_constraint *constraint, size_t *count
 static om_expr advance(om_constraint *c, om_expr state, int32_t token)
 {
     om_grammar *g = &c->grammar;
-    size_t length, special = find_special(c, token);
+    size_t length;
     const char *text = om_lexicon_text(c->masker.lexicon, token, &length);
-    bool named = special < c->special_count;
-    om_expr next = length || named ? om_derive(g, state, OM_FIRST_TOKEN + token) : OM_NOTHING;
-    if (special < c->end_count) /* the output does not show it, so it is no text */
+    om_expr next = om_derive(g, state, (length ? OM_FIRST_TOKEN : OM_FIRST_CONTROL) + token);
+    if (find_special(c, token) < c->end_count) /* the output does not show it, so it is no text */
         return g->nodes[state].nullable || g->nodes[next].nullable ? OM_EMPTY : OM_NOTHING;
     return length ? om_either(g, next, om_derive_text(g, state, text, length)) : next;
 }
@@ -204,7 +203,7 @@ static void fill(om_constraint *c, om_expr state, uint64_t *mask)
     memset(mask, 0, c->masker.words * sizeof *mask);
     g->work = 0;
     /* No grammar names this symbol, so it stands for each token that is not special. */
-    if (om_derive(g, state, INT32_MAX)) {
+    if (om_derive(g, state, OM_FIRST_CONTROL - 1)) {
         for (size_t i = 0; i < lexicon->size; i++)
             om_mask_set(mask, (int32_t)i, lexicon->offsets[i + 1] > lexicon->offsets[i]);
     } else {

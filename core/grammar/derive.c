@@ -103,6 +103,8 @@ static om_expr derive_anew(om_grammar *g, om_expr e, int32_t symbol)
     int32_t a = g->nodes[e].a, b = g->nodes[e].b, c = g->nodes[e].c;
     switch (g->nodes[e].kind) {
     case OM_NODE_TOKEN:
+        if (symbol >= OM_FIRST_CONTROL)
+            return symbol == OM_FIRST_CONTROL + a && !b ? OM_EMPTY : OM_NOTHING;
         return (symbol == OM_FIRST_TOKEN + a) != b ? OM_EMPTY : OM_NOTHING;
     case OM_NODE_REMAINDER:
         return symbol < '0' ? e : om_node_of(g, OM_NODE_REMAINDER, a, (b * 10 + symbol - '0') % a, 0);

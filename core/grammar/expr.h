@@ -20,13 +20,15 @@ enum {
     OM_MAX_WORK = 1 << 22, /* steps for a compilation, or for a token */
     OM_MAX_RECURSION = 2000,
     OM_MAX_NESTING = 128, /* of groups and schemas */
-    OM_FIRST_TOKEN = 256, /* the symbols are the bytes, and then the token ids */
+    /* The symbols are the bytes, the ids of tokens with text, and the ids of tokens without. */
+    OM_FIRST_TOKEN = 256,
+    OM_FIRST_CONTROL = 1 << 24,
 };
 
 typedef enum om_node_kind {
     OM_NODE_CONSTANT,
     OM_NODE_BYTES,     /* one from a to b */
-    OM_NODE_TOKEN,     /* the id a or, if b, any other */
+    OM_NODE_TOKEN,     /* the id a or, if b, any other with text */
     OM_NODE_THEN,      /* a, which is no THEN, and then b */
     OM_NODE_EITHER,    /* a, which is no EITHER, or b; sorted by head, and no two heads equal */
     OM_NODE_REPEAT,    /* a, from b to c times */

@@ -59,13 +59,20 @@ static size_t branch_out(const spelling *spellings, size_t size, const char *tex
     return count;
 }
 
-void om_branches_link(om_branch *branches, size_t count)
+/* Fills in the sizes and `starts` from the depths. */
+static void link_branches(om_lexicon *lexicon, size_t count)
 {
+    om_branch *branches = lexicon->branches;
     for (size_t i = count; i--;) {
         size_t end = i + 1;
         while (end < count && branches[end].depth > branches[i].depth)
             end += branches[end].size;
         branches[i].size = (uint32_t)(end - i);
+    }
+    for (uint32_t byte = 0, at = 0; byte < OM_COUNT(lexicon->starts); byte++) {
+        while (at < count && branches[at].byte < byte)
+            at += branches[at].size;
+        lexicon->starts[byte] = at;
     }
 }
 
@@ -78,8 +85,8 @@ static om_lexicon *assemble(spelling *spellings, size_t size, const om_bytes *te
     if (!made)
         return NULL;
     made->size = size;
-    made->branch_count = branch_out(spellings, size, text->data, made->branches);
-    om_branches_link(made->branches, count);
+    branch_out(spellings, size, text->data, made->branches);
+    link_branches(made, count);
     made->offsets = (uint32_t *)(made->branches + count);
     for (size_t i = 0; i < size; i++)
         made->offsets[spellings[i].token] = spellings[i].offset;

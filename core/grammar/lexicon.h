@@ -16,7 +16,8 @@ typedef struct om_branch {
 
 /* One allocation. A control token has no bytes. */
 typedef struct om_lexicon {
-    size_t size, branch_count;
+    size_t size;
+    uint32_t starts[257]; /* of the branches for each first byte, and their end */
     uint32_t *offsets; /* in `text`, of each token and of the end */
     char *text;
     om_branch branches[];
@@ -32,8 +33,5 @@ static inline const char *om_lexicon_text(const om_lexicon *lexicon, int32_t tok
     *length = known ? lexicon->offsets[token + 1] - lexicon->offsets[token] : 0;
     return lexicon->text + (known ? lexicon->offsets[token] : 0);
 }
-
-/* Fills in each `size` from the depths. */
-void om_branches_link(om_branch *branches, size_t count);
 
 #endif

@@ -1,98 +1,95 @@
 #include "grammar/masks.h"
 
-#include <string.h>
-
-/* A slice takes two walks to make, so it is for long runs of at least an alphabet. */
+/* A slice takes a whole walk to make, so it is for long runs of at least an alphabet. */
 enum { MAX_UNITS = 31, LEAST_STARTS = 26, LEAST_RUN = 4, MAX_UNFOLDINGS = 64 };
 
-static void walk(om_grammar *g, const om_branch *branches, size_t count, om_expr state, uint64_t *mask)
+static void walk(om_masker *m, om_expr state, uint64_t *mask)
 {
-    int32_t rows[OM_MAX_TOKEN_BYTES + 1];
-    rows[0] = om_row_of(g, state);
-    if (rows[0] == OM_ROW_DEAD)
-        return;
-    for (const om_branch *at = branches, *end = at + count; at < end;) {
-        /* NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): a branch follows its parent */
-        int32_t row = om_row_next(g, rows[at->depth], at->byte);
-        if (row == OM_ROW_DEAD) {
-            at += at->size;
+    om_grammar *g = m->g;
+    const om_lexicon *lexicon = m->lexicon;
+    int32_t rows[OM_MAX_TOKEN_BYTES + 1] = {om_row_of(g, state)};
+    for (int byte = 0; byte < 256 && !g->status; byte++) {
+        if (!om_starts_with(&g->nodes[state], byte))
             continue;
+        const om_branch *end = lexicon->branches + lexicon->starts[byte + 1];
+        for (const om_branch *at = lexicon->branches + lexicon->starts[byte]; at < end;) {
+            int32_t row = om_row_next(g, rows[at->depth], at->byte);
+            if (row == OM_ROW_DEAD) {
+                at += at->size;
+                continue;
+            }
+            rows[at->depth + 1] = row;
+            if (at->token >= 0)
+                om_mask_set(mask, at->token, true);
+            at++;
         }
-        rows[at->depth + 1] = row;
-        if (at->token >= 0)
-            om_mask_set(mask, at->token, true);
-        at++;
     }
 }
 
 /* ---- Slices ---- */
 
-/* A branch on the way to the current one, and the unit's state and number after it. */
-typedef struct {
-    const om_branch *branch;
-    int32_t row, units;
-} stage;
-
-/* Copies a subtree into the slice's trie, after the branches of `path` from `first` that lead to it.
- */
-static void keep(om_grammar *g, om_slice *slice, const stage *path, size_t first, const om_branch *at)
+/* Puts the tokens of some branches in a list. */
+static void enlist(om_grammar *g, om_token_slice *slice, int list, const om_branch *at, size_t count,
+                   uint16_t units)
 {
-    if (!om_grow(g, &slice->rest, &slice->rest_capacity, slice->rest_count + at->depth + at->size,
-                 sizeof *at))
+    if (!om_grow(g, &slice->others, &slice->other_capacity, slice->other_count + count,
+                 sizeof *slice->others))
         return;
-    for (size_t depth = first; depth < at->depth; depth++) {
-        slice->rest[slice->rest_count] = *path[depth + 1].branch;
-        slice->rest[slice->rest_count++].token = -1;
+    for (size_t i = 0; i < count; i++) {
+        if (at[i].token < 0)
+            continue;
+        slice->others[slice->other_count] =
+            (struct om_odd_token){at[i].token, units, at->depth, slice->lists[list]};
+        slice->lists[list] = (int32_t)slice->other_count++;
     }
-    memcpy(slice->rest + slice->rest_count, at, at->size * sizeof *at);
-    slice->rest_count += at->size;
 }
 
-static void divide(om_masker *m, om_slice *slice)
+static void divide(om_masker *m, om_token_slice *slice)
 {
     om_grammar *g = m->g;
+    for (int list = 0; list < OM_LIST_COUNT; list++)
+        slice->lists[list] = -1;
     int32_t start = om_row_of(g, slice->unit), done = om_row_of(g, OM_EMPTY);
-    stage path[OM_MAX_TOKEN_BYTES + 1] = {{.row = done}};
-    size_t kept = 0; /* how much of the path is in the slice's trie */
-    const om_branch *at = m->lexicon->branches, *end = at + m->lexicon->branch_count;
+    int32_t rows[OM_MAX_TOKEN_BYTES + 1] = {done};
+    uint16_t begun[OM_MAX_TOKEN_BYTES + 1] = {0}; /* units, at each depth */
+    const om_branch *at = m->lexicon->branches, *end = at + m->lexicon->starts[256];
     while (at < end && !g->status) {
-        stage before = path[at->depth];
-        int32_t row = om_row_next(g, before.row == done ? start : before.row, at->byte);
-        int32_t units = before.units + (before.row == done);
-        kept = OM_MIN(kept, at->depth);
-        /* Where a unit can both end and go on, a token has no one count. */
-        if (row == OM_ROW_DEAD || units > MAX_UNITS ||
-            (row != done && g->nodes[g->table[row]].nullable)) {
-            keep(g, slice, path, kept, at);
-            kept = at->depth;
+        bool between = rows[at->depth] == done;
+        int32_t row = om_row_next(g, between ? start : rows[at->depth], at->byte);
+        if (row == OM_ROW_DEAD || (row != done && g->nodes[g->table[row]].nullable)) {
+            int list = row != OM_ROW_DEAD ? OM_LIST_UNSURE : between ? at->byte : OM_LIST_BROKEN;
+            if (at->depth || row != OM_ROW_DEAD)
+                enlist(g, slice, list, at, at->size, begun[at->depth]);
             at += at->size;
             continue;
         }
-        path[at->depth + 1] = (stage){at, row, units};
-        if (at->token >= 0)
-            om_mask_set(slice->inside + (size_t)units * m->words, at->token, true);
+        uint16_t units = begun[at->depth + 1] = begun[at->depth] + between;
+        rows[at->depth + 1] = row;
+        if (units > MAX_UNITS)
+            enlist(g, slice, OM_LIST_LONG, at, 1, units);
+        else if (at->token >= 0)
+            om_mask_set(slice->inside + units * m->words, at->token, true);
         at++;
     }
-    om_branches_link(slice->rest, slice->rest_count);
     for (size_t i = m->words; i < (MAX_UNITS + 1) * m->words; i++)
         slice->inside[i] |= slice->inside[i - m->words];
 }
 
-static void free_slice(om_slice *slice)
+static void free_slice(om_token_slice *slice)
 {
     om_free(slice->inside);
-    om_free(slice->rest);
+    om_free(slice->others);
 }
 
 /* NULL if there is no room for one, or after a failure. */
-static const om_slice *slice_of(om_masker *m, om_expr unit)
+static const om_token_slice *slice_of(om_masker *m, om_expr unit)
 {
     for (size_t i = 0; i < m->slice_count; i++)
         if (m->slices[i].unit == unit)
             return &m->slices[i];
     if (m->slice_count == OM_MAX_SLICES)
         return NULL;
-    om_slice made = {.unit = unit, .inside = om_alloc((MAX_UNITS + 1) * m->words, sizeof(uint64_t))};
+    om_token_slice made = {.unit = unit, .inside = om_alloc((MAX_UNITS + 1) * m->words, sizeof(uint64_t))};
     if (made.inside)
         divide(m, &made);
     else
@@ -105,7 +102,42 @@ static const om_slice *slice_of(om_masker *m, om_expr unit)
     return &m->slices[m->slice_count++];
 }
 
-/* Adds the tokens for a repetition and then `tail`, if a slice serves. */
+/* Whether the bytes of a token, from an offset on, can follow the state with this row. */
+static bool fits(om_masker *m, int32_t row, int32_t token, size_t from)
+{
+    size_t length;
+    const char *text = om_lexicon_text(m->lexicon, token, &length);
+    for (size_t i = from; row != OM_ROW_DEAD && i < length; i++)
+        row = om_row_next(m->g, row, (uint8_t)text[i]);
+    return row != OM_ROW_DEAD;
+}
+
+/* Unless a unit and the tail `overlap` in their first bytes, it is clear where a token leaves the run.
+ * The states inside the run, of which each count has its own, are then not needed. */
+static void add_others(om_masker *m, const om_token_slice *slice, om_expr run, om_expr tail,
+                       bool overlap, uint64_t *mask)
+{
+    om_grammar *g = m->g;
+    int32_t least = g->nodes[run].b, most = g->nodes[run].c;
+    int32_t before = om_row_of(g, om_then(g, run, tail)), after = om_row_of(g, tail);
+    for (int list = 0; list < OM_LIST_COUNT; list++) {
+        bool whole = overlap || list == OM_LIST_UNSURE;
+        if (!whole && (list < 256 ? !om_starts_with(&g->nodes[tail], list) : list == OM_LIST_BROKEN))
+            continue;
+        for (int32_t i = slice->lists[list]; i >= 0; i = slice->others[i].next) {
+            struct om_odd_token one = slice->others[i];
+            bool allowed = one.units <= most;
+            if (whole)
+                allowed = fits(m, before, one.token, 0);
+            else if (list != OM_LIST_LONG)
+                allowed = allowed && one.units >= least && fits(m, after, one.token, one.used);
+            if (allowed)
+                om_mask_set(mask, one.token, true);
+        }
+    }
+}
+
+/* Adds the tokens that start in a repetition, before `tail`. False if no slice serves. */
 static bool add_run(om_masker *m, om_expr run, om_expr tail, uint64_t *mask)
 {
     om_grammar *g = m->g;
@@ -122,13 +154,13 @@ static bool add_run(om_masker *m, om_expr run, om_expr tail, uint64_t *mask)
     if (starts < LEAST_STARTS || (most < LEAST_RUN && !known) || g->nodes[unit].nullable ||
         (overlap && most < MAX_UNITS))
         return false;
-    const om_slice *slice = slice_of(m, unit);
+    const om_token_slice *slice = slice_of(m, unit);
     if (!slice)
         return false;
     const uint64_t *inside = slice->inside + (size_t)OM_MIN(most, MAX_UNITS) * m->words;
     for (size_t i = 0, words = m->words; i < words; i++)
         mask[i] |= inside[i];
-    walk(g, slice->rest, slice->rest_count, om_then(g, run, tail), mask);
+    add_others(m, slice, run, tail, overlap, mask);
     return true;
 }
 
@@ -156,6 +188,8 @@ static void unfold(om_masker *m, om_expr e, om_expr tail, int *budget, uint64_t 
             unfold(m, tail, OM_EMPTY, budget, mask);
         else if (node.kind != OM_NODE_REPEAT || !add_run(m, e, tail, mask))
             om_push(g, om_then(g, e, tail));
+        else if (!node.b)
+            unfold(m, tail, OM_EMPTY, budget, mask);
     }
 }
 
@@ -165,7 +199,7 @@ void om_masker_add(om_masker *masker, om_expr state, uint64_t *mask)
     size_t mark = g->top;
     int budget = MAX_UNFOLDINGS;
     unfold(masker, state, OM_EMPTY, &budget, mask);
-    walk(g, masker->lexicon->branches, masker->lexicon->branch_count, om_choice(g, mark), mask);
+    walk(masker, om_choice(g, mark), mask);
 }
 
 void om_masker_free(om_masker *masker)

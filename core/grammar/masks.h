@@ -9,21 +9,32 @@
 #include "grammar/lexicon.h"
 
 enum { OM_MAX_SLICES = 8 };
+enum {
+    OM_LIST_LONG = 256, /* they stay inside, for more units than have a mask */
+    OM_LIST_BROKEN,     /* they fail in the middle of a unit */
+    OM_LIST_UNSURE,     /* they reach a place where a unit can both end and go on */
+    OM_LIST_COUNT
+};
 
-/* The vocabulary, divided for one repeated expression. */
-typedef struct om_slice {
+/* The tokens that start inside a repetition, by what they do there. */
+typedef struct om_token_slice {
     om_expr unit;
-    uint64_t *inside; /* for each n from 0, the mask of the tokens that need at most n units */
-    om_branch *rest;  /* the trie of the other tokens */
-    size_t rest_count, rest_capacity;
-} om_slice;
+    uint64_t *inside; /* for each small n, the mask of those that stay within n units */
+    struct om_odd_token {
+        int32_t token;
+        uint16_t units, used; /* the units and bytes that it has in the repetition */
+        int32_t next;         /* in its list, or -1 */
+    } * others;
+    size_t other_count, other_capacity;
+    int32_t lists[OM_LIST_COUNT]; /* of the others: by the byte with which they leave, and these */
+} om_token_slice;
 
 /* Set the first three members and zero the rest to start. */
 typedef struct om_masker {
     om_grammar *g;
     const om_lexicon *lexicon;
     size_t words; /* in a mask, which covers the lexicon */
-    om_slice slices[OM_MAX_SLICES];
+    om_token_slice slices[OM_MAX_SLICES];
     size_t slice_count;
 } om_masker;
 

@@ -66,7 +66,8 @@ static unsigned read_types(om_grammar *g, json_object *type)
     for (size_t i = 0; i < (listed ? om_json_length(type) : 1); i++) {
         const char *name = json_object_get_string(listed ? json_object_array_get_idx(type, i) : type);
         size_t at = 0;
-        while (name && at < OM_COUNT(names) && strcmp(name, names[at]) != 0)
+        name = name ? name : "";
+        while (at < OM_COUNT(names) && strcmp(name, names[at]) != 0)
             at++;
         if (at == OM_COUNT(names))
             return om_refuse(g, OMNI_ERROR_ARGUMENT, "\"type\" cannot be \"%.40s\"", name);

@@ -244,6 +244,16 @@ om_expr om_schema_pattern(om_schema_compiler *c, const char *pattern)
     return om_compile_regex(c->g, pattern, OM_AS_JSON, true);
 }
 
+/* A repetition of single characters takes the lengths as its counts, which is quicker to match. */
+static om_expr with_length(om_schema_compiler *c, om_expr e, int32_t min, int32_t max)
+{
+    om_grammar *g = c->g;
+    om_node node = g->nodes[e];
+    if (node.kind == OM_NODE_REPEAT && !om_except(g, node.a, c->any_char))
+        return om_repeat(g, node.a, OM_MAX(min, node.b), OM_MIN(max, node.c));
+    return min || max < OM_UNBOUNDED ? om_both(g, e, om_repeat(g, c->any_char, min, max)) : e;
+}
+
 om_expr om_schema_string(om_schema_compiler *c, const om_schemas *all)
 {
     int32_t min, max;
@@ -253,11 +263,10 @@ om_expr om_schema_string(om_schema_compiler *c, const om_schemas *all)
         const char *pattern = om_json_text(all->at[i], "pattern");
         const char *format = om_json_text(all->at[i], "format");
         om_expr parts[] = {pattern ? om_schema_pattern(c, pattern) : any,
-                           format ? in_format(c->g, format, any) : any,
-                           i + 1 == all->count ? om_repeat(c->g, c->any_char, min, max) : any};
+                           format ? in_format(c->g, format, any) : any};
         for (size_t j = 0; j < OM_COUNT(parts); j++)
             if (parts[j] != any)
                 e = e == any ? parts[j] : om_both(c->g, e, parts[j]);
     }
-    return e;
+    return with_length(c, e, min, max);
 }

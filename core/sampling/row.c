@@ -252,7 +252,7 @@ float om_row_kth(om_row *row, size_t k)
     /* The k best tokens lie in the k best blocks. */
     int32_t best = key_of(row->best);
     int32_t least = bisect(row->maxima, row->block_count, k, key_of(-INFINITY), best);
-    find_live(row, least);
+    find_live(row, OM_MAX(least, key_of(-FLT_MAX))); /* a mask may leave fewer than k */
     gather_keys(row);
     return score_of(bisect(row->keys, row->live_count * BLOCK, k, least, best));
 }

@@ -93,6 +93,7 @@ struct omni_tokenizer {
     /* Made by om_tokenizer_finish. */
     om_trie raw, normalized;
     int32_t eos;
+    _Atomic(struct om_lexicon *) lexicon; /* made by the first constraint, in one allocation */
 };
 
 /* One call's memory for one list of steps, empty when zeroed. */

@@ -112,5 +112,6 @@ void omni_tokenizer_release(omni_tokenizer *tokenizer)
     om_bytes_free(&tokenizer->bpe.joined);
     om_pairs_free(&tokenizer->raw.edges);
     om_pairs_free(&tokenizer->normalized.edges);
+    om_free(tokenizer->lexicon);
     om_free(tokenizer);
 }

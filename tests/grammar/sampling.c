@@ -53,6 +53,7 @@ START_TEST(masks_hold_exactly_the_tokens_that_fit)
         "root ::= ([a-z ]{0,5} \".\")*",
         "root ::= ([a-z ]{1,4} [a-m] [0-9] | [^a]{3,40} \"a\")*",
         "root ::= (([a-z] \"e\"? | \" t\"){0,6} \"1\")*",
+        "root ::= (([a-z] | \" t\" | \"\\u00e9\"){2,5} \" \"? [0-9] | [a-z]* \"e \")*",
     };
     omni_model *model = model_with(tokenizers[_i % 2]);
     om_grammar g = {0};
@@ -181,7 +182,7 @@ END_TEST
 START_TEST(each_allocation_may_fail)
 {
     omni_options *options = constrained(
-        "seed=1", "grammar", test_format("root ::= @mark(\"x\") @without(\"y\"){0} @json(%s)", schema));
+        "seed=1", "grammar", test_format("root ::= @mark(\"x\") @json(%s)", schema));
     omni_model *model = model_with("bytes");
     int32_t tokens[LONGEST], token;
     omni_sampler *sampler = sampler_for(model, options);
@@ -211,7 +212,7 @@ END_TEST
 
 void add_tests(TCase *tests)
 {
-    tcase_add_loop_test(tests, masks_hold_exactly_the_tokens_that_fit, 0, 8);
+    tcase_add_loop_test(tests, masks_hold_exactly_the_tokens_that_fit, 0, 10);
     tcase_add_loop_test(tests, output_is_whole_characters_and_no_control_token, 0, 2);
     tcase_add_test(tests, the_mask_comes_before_top_k);
     tcase_add_test(tests, a_rewound_or_restored_sampler_gives_the_same_tokens);
