@@ -191,9 +191,10 @@ bool om_session_can_reach(const omni_session *session, size_t length, size_t spa
 {
     for (uint32_t g = 0; g < session->cache->graph.pool.group_count; g++) {
         const om_page_pool *pool = &session->cache->pages[g];
+        size_t needed = growth(session, g, length) + spare;
         const int32_t *page = open_page(session, g);
-        size_t copies = page && pool->active_users[*page] > 1;
-        if (growth(session, g, length) + copies + spare > pool->count - pool->active_count)
+        needed += page && pool->active_users[*page] > 1;
+        if (needed > pool->count - pool->active_count)
             return false;
     }
     return true;

@@ -151,7 +151,7 @@ omni_status om_session_push(const om_feed *feed, const om_extras *extras, omni_e
         session->places[slot] =
             (om_place){positions ? positions[i] : (int32_t)slot, feed->generated ? slot + 1 : length,
                        session->embedding_count, generated};
-        if (tokens[i] == OMNI_NONE)
+        if (extras->embeddings && tokens[i] == OMNI_NONE)
             keep_embedding(session, extras->embeddings + i * model->hidden_size);
         session->visible[slot] = !mask || mask[i];
         session->masked |= !session->visible[slot];

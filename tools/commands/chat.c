@@ -179,7 +179,7 @@ static omni_status submit_fitting(conversation *talk, json_object *messages, int
     const omni_options *options = talk->line->options;
     size_t room = (size_t)args_int(talk->line, "max_tokens", ANSWER_ROOM, 0, INT32_MAX);
     size_t most = talk->context - (room < talk->context / 4 ? room : talk->context / 4), dropped = 0;
-    omni_buffer *tokens;
+    omni_buffer *tokens = NULL;
     for (;; dropped++) {
         omni_status status = messages_tokens(messages, talk->tokenizer, options, &tokens, error);
         if (status)
@@ -205,7 +205,7 @@ static bool take_turn(conversation *talk, const char *text, size_t length)
     json_object *messages = NULL;
     json_object_deep_copy(talk->messages, &messages, NULL);
     messages_add(must(messages), "user", text, length);
-    int64_t request;
+    int64_t request = 0;
     omni_error *error = NULL;
     if (submit_fitting(talk, messages, &request, &error) == OMNI_ERROR_UNSUPPORTED)
         die("%s; 'omni run' continues plain text", omni_error_message(error));
