@@ -144,11 +144,12 @@ size_t om_cache_longest(const omni_cache *cache)
     return cache->limits.context;
 }
 
-/* With 16 bits for each element, as in a model's estimate. */
+/* With 8 or 16 bits for each element, as in a model's estimate. */
 static uint64_t page_bytes(const omni_cache *cache, uint32_t group)
 {
     const omni_pool_desc *pool = &cache->graph.pool;
-    return 2 * sizeof(uint16_t) * OMNI_PAGE_TOKENS * pool->groups[group].layers * pool->kv_heads *
+    uint64_t element_bytes = cache->limits.byte_kv ? 1 : 2;
+    return 2 * element_bytes * OMNI_PAGE_TOKENS * pool->groups[group].layers * pool->kv_heads *
            pool->head_size;
 }
 

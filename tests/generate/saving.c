@@ -14,7 +14,7 @@
 #include <xxhash.h>
 
 enum { PROMPT = 110, ANSWER = 40 };
-static const char *const backends[] = {"backend=reference", "backend=cpu"};
+static const char *const backends[] = {"backend=reference", "backend=cpu", "backend=cpu kv=q8"};
 /* Full layers, both kinds of layer, windows alone, and lengths that matter with heads of 50. */
 static const char *const fixtures[] = {"omni-dense", "tiny-gemma3", "tiny-mistral", "ndl-ntk"};
 static const char sampled[] =
@@ -94,8 +94,8 @@ static const float *logits_of(const handles *h)
 /* The sampler draws its own seed, so only the saved one can give the same tokens. */
 START_TEST(a_run_saved_at_token_5_goes_on_with_the_same_bits)
 {
-    handles old = open_handles(fixtures[_i / 2], backends[_i % 2]);
-    handles new = open_handles(fixtures[_i / 2], backends[_i % 2]);
+    handles old = open_handles(fixtures[_i / 3], backends[_i % 3]);
+    handles new = open_handles(fixtures[_i / 3], backends[_i % 3]);
     start(&old, test_options(sampled), PROMPT);
     answer wanted = {0};
     go_on(&old, 5, &wanted);
@@ -377,7 +377,7 @@ END_TEST
 
 void add_tests(TCase *tests)
 {
-    tcase_add_loop_test(tests, a_run_saved_at_token_5_goes_on_with_the_same_bits, 0, 8);
+    tcase_add_loop_test(tests, a_run_saved_at_token_5_goes_on_with_the_same_bits, 0, 12);
     tcase_add_test(tests, another_process_goes_on_from_a_file);
     tcase_add_loop_test(tests, another_backend_goes_on_from_it, 0, 8);
     tcase_add_loop_test(tests, the_stored_file_of_version_1_goes_on_as_transformers_does, 0, 2);
