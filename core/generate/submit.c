@@ -53,7 +53,7 @@ static omni_status prepare_scores(om_request *request, const omni_options *optio
 
 static omni_status prepare(om_request *request, const omni_model *model, const int32_t *tokens,
                            size_t count, uint32_t index, const omni_options *options,
-                           omni_error **error)
+                           const om_reply_plan *plan, omni_error **error)
 {
     if ((request->adapter = om_option_adapter(options)))
         om_retain(&request->adapter->refs);
@@ -68,7 +68,10 @@ static omni_status prepare(om_request *request, const omni_model *model, const i
     request->max_tokens = (size_t)om_option_int(
         om_option_source(options, model->defaults, OM_OPT_MAX_TOKENS), OM_OPT_MAX_TOKENS);
     OM_TRY(read_stop_tokens(request, model, options, error));
-    OM_TRY(omni_sampler_create(model, options, &request->sampler, error));
+    if (plan)
+        OM_TRY(om_reply_create(plan, &request->reply, error));
+    OM_TRY(
+        om_sampler_create(model, options, plan ? plan->frame.data : NULL, &request->sampler, error));
     request->sequence = om_sampler_advance(request->sampler, index);
     if (model->tokenizer)
         return omni_decoder_create(model->tokenizer, tokens, count, options, &request->decoder,
@@ -97,9 +100,7 @@ omni_status om_requests_create(const omni_model *model, const int32_t *tokens, s
         TAILQ_INSERT_TAIL(requests, made, link);
         made->max_count = max_count;
         made->vocab_size = model->description.vocab_size;
-        status = prepare(made, model, tokens, count, i, options, error);
-        if (!status && plan)
-            status = om_reply_create(plan, &made->reply, error);
+        status = prepare(made, model, tokens, count, i, options, plan, error);
     }
     if (status)
         om_requests_free(requests);

@@ -7,11 +7,12 @@ static const om_thought_form thought_forms[] = {
     {"[THINK]", "[/THINK]"},
 };
 
-/* The first that fits counts. Rows without `open` share Hermes' tags, but put no JSON in them. */
+/* The first that fits counts. Rows without `open` have Hermes' tag, but another form. */
 static const om_call_form call_forms[] = {
     {.signs = {"<tool_call>", "<function="}},
     {.signs = {"<tool_call>", "<arg_key>"}},
     {.signs = {"<tool_call>", "<invoke"}},
+    {.signs = {"<tool_call>", "<tool_calls>"}},
     /* Hermes, Qwen and omni */
     {.signs = {"<tool_call>", "</tool_call>"},
      .open = "<tool_call>",

@@ -54,8 +54,10 @@ static void write_answer(om_bytes *out, const om_call_form *form, bool required,
 {
     if (required)
         om_bytes_add_text(out, "calls\n");
+    else if (!form)
+        om_bytes_add_text(out, "@given\n");
     else if (constrained)
-        om_bytes_add_text(out, form ? "(calls | @given)\n" : "@given\n");
+        om_bytes_add_text(out, "(calls | @given)\n");
     else if (form->bare)
         om_bytes_printf(out, "(calls | [ \\n]* ([^{ \\t\\r\\n] @without(\"%s\"))?)\n", form->open);
     else

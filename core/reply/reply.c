@@ -23,6 +23,7 @@ struct om_reply {
     place place;
     bool trims;    /* white space that comes next only pads a marker */
     om_bytes held; /* what is undecided: white space, the start of a marker, or a call */
+    size_t blank;  /* the white space that it starts with, so that a long run is read once */
     size_t body;   /* in a CALL, where `held` is past the opening marker */
     om_bytes text, reasoning;
 };
@@ -70,10 +71,14 @@ void om_reply_free(om_reply *reply)
 static void release(om_reply *reply, size_t count, om_bytes *out)
 {
     om_bytes *held = &reply->held;
+    if (!count)
+        return;
     if (out)
         om_bytes_add(out, held->data, count);
     held->length -= count;
     memmove(held->data, held->data + count, held->length + 1);
+    reply->blank =
+        om_skip_space(held->data, reply->blank - OM_MIN(reply->blank, count), held->length);
 }
 
 static bool enter(om_reply *reply, place next, bool trims)
@@ -95,11 +100,13 @@ static bool enter_call(om_reply *reply, size_t body)
 static size_t release_up_to(om_reply *reply, const char *marker, bool last, om_bytes *out)
 {
     const char *text = reply->held.data;
-    size_t length = reply->held.length, at = 0;
+    size_t length = reply->held.length, at = reply->blank;
     om_verdict verdict = OM_BROKEN;
     while (at < length && (verdict = om_match(text + at, length - at, marker, last)) == OM_BROKEN)
         at++;
-    size_t count = last && verdict != OM_WHOLE ? length : om_skip_space_back(text, 0, at);
+    size_t count = at > reply->blank ? om_skip_space_back(text, 0, at) : 0;
+    if (last && verdict != OM_WHOLE)
+        count = length;
     release(reply, count, out);
     return verdict == OM_WHOLE ? at - count + strlen(marker) : 0;
 }
@@ -107,7 +114,7 @@ static size_t release_up_to(om_reply *reply, const char *marker, bool last, om_b
 static bool read_opening(om_reply *reply, bool last)
 {
     const om_bytes *held = &reply->held;
-    size_t at = om_skip_space(held->data, 0, held->length);
+    size_t at = reply->blank;
     om_verdict verdict = om_match(held->data + at, held->length - at, reply->thought->open, last);
     if (verdict != OM_WHOLE)
         return verdict == OM_BROKEN && enter(reply, BOUNDARY, false);
@@ -127,7 +134,8 @@ static bool read_boundary(om_reply *reply, bool last)
     const om_bytes *held = &reply->held;
     if (!reply->reader.form || !reply->reader.form->bare)
         return enter(reply, TEXT, reply->trims);
-    size_t at = om_skip_space(held->data, reply->called && held->data[0] == ';', held->length);
+    bool joined = reply->called && held->data[0] == ';';
+    size_t at = joined ? om_skip_space(held->data, 1, held->length) : reply->blank;
     if (at == held->length && !last)
         return false;
     return held->data[at] == '{' ? enter_call(reply, at) : enter(reply, TEXT, false);
@@ -169,9 +177,10 @@ bool om_reply_push(om_reply *reply, const char *text, size_t length, bool last)
     om_bytes_add(&reply->held, text, length);
     if (reply->held.failed)
         return false;
+    reply->blank = om_skip_space(reply->held.data, reply->blank, reply->held.length);
     do {
         if (reply->trims)
-            release(reply, om_skip_space(reply->held.data, 0, reply->held.length), NULL);
+            release(reply, reply->blank, NULL);
         reply->trims &= !reply->held.length;
     } while (!om_reply_is_complete(reply) && readers[reply->place](reply, last));
     return !reply->text.failed && !reply->reasoning.failed && !reply->reader.calls.failed;

@@ -93,9 +93,10 @@ static omni_status prepare(chat *c, const char *json, size_t length, const omni_
     for (size_t i = 0; i < c->tools.count; i++)
         om_bytes_add(&plan->names, c->tools.at[i].name, strlen(c->tools.at[i].name) + 1);
     find_start(c);
-    om_frame_write(&plan->frame, plan, &c->tools, false);
-    if (plan->frame.length)
-        return om_fail(error, OMNI_ERROR_UNSUPPORTED, "a tool's schema cannot be enforced");
+    bool constrained = om_option_given(options, OM_OPT_JSON_SCHEMA) ||
+                       om_option_given(options, OM_OPT_REGEX) ||
+                       om_option_given(options, OM_OPT_GRAMMAR);
+    om_frame_write(&plan->frame, plan, &c->tools, constrained);
     return plan->names.failed || plan->frame.failed ? om_no_memory(error) : OMNI_OK;
 }
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from harness import END, LOGIT, ROOT, SUCCESSOR, VOCAB, Case, main, read_safetensors
 
-COMMANDS = "run", "chat", "tokenize", "eval", "bench", "info", "backends", "pull"
+COMMANDS = "run", "chat", "serve", "tokenize", "eval", "bench", "info", "backends", "pull"
 
 
 def commas(values):

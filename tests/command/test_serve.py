@@ -275,6 +275,34 @@ class Tools(Served):
             message = self.chat(user("hi"), **body)["message"]
             self.assertEqual((message["content"], self.calls(message)), (text, []))
 
+    def test_choices_are_enforced(self):
+        plain = {"chat_template_kwargs": {"ending": "</think>"}, "logit_bias": {str(END): 1}}
+        named = {"type": "function", "function": {"name": "sub"}}
+        strict = [{"type": "function", "function": TOOLS[0]["function"] | {"strict": True}}]
+        for body, name in (
+            ({"tools": TOOLS, "tool_choice": named} | plain, "sub"),
+            ({"tools": TOOLS[1:], "tool_choice": "required"} | plain, "sub"),
+            ({"tools": strict, "parallel_tool_calls": False}, "add"),
+        ):
+            choice = self.chat(user("hi"), max_tokens=200, **body)
+            self.assertEqual(choice["finish_reason"], "tool_calls", choice)
+            self.assertIn(self.calls(choice["message"]), [[(name, {"b": b})] for b in (7, 8)])
+        self.refused(CHAT, {"messages": user("hi"), "tools": strict, "tool_choice": named})
+
+    def test_response_format_starts_after_the_reasoning(self):
+        wanted = {"type": "json_schema", "json_schema": {"name": "n", "schema": NUMBER}}
+
+        variables = {"ending": "</think>"}
+        body = {"response_format": wanted, "max_tokens": 200}
+        message = self.chat(user("hi"), chat_template_kwargs=variables, **body)["message"]
+        self.assertIn(json.loads(message["content"]), [{"b": 7}, {"b": 8}])
+        message = self.chat(user("hi"), regex="Adding.\n<tool!")["message"]
+        self.assertEqual(
+            (message["reasoning_content"], message["content"]), ("Hm.", "Adding.\n<tool!")
+        )
+        wanted["json_schema"]["schema"] = {"$ref": "#/none"}
+        self.refused(CHAT, {"messages": user("hi"), "response_format": wanted})
+
 
 class Completions(Served):
     def test_prompts_of_each_form(self):

@@ -1,3 +1,4 @@
 suites += {
   'replies': {'sources': files('replies.c')},
+  'chat-requests': {'sources': files('../generate/harness.c', 'requests.c')},
 }
