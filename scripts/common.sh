@@ -10,6 +10,7 @@ declare -A packages=(
              libpcre2-dev libutf8proc-dev libxxhash-dev libzip-dev libedit-dev libssl-dev
              libcurl4-openssl-dev|libcurl4-gnutls-dev|libcurl4-nss-dev libmicrohttpd-dev"
     [test]="check locales openssl python3"
+    [cross]="gcc-aarch64-linux-gnu libc6-dev-arm64-cross libsimde-dev qemu-user"
     [lint]="clang-format clang-tidy git python3-venv shellcheck"
 )
 

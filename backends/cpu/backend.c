@@ -9,8 +9,8 @@ static int32_t choose_tier(const cpu_tier **tier, omni_message *why)
     const char *limit = secure_getenv("OMNI_CPU_TIER");
     *tier = cpu_choose_tier(limit);
     return *tier ? OMNI_PLUGIN_OK
-                 : refuse(why, OMNI_PLUGIN_FAILED,
-                          "OMNI_CPU_TIER is \"%.32s\", not portable, avx2 or avx512", limit);
+                 : refuse(why, OMNI_PLUGIN_FAILED, "OMNI_CPU_TIER is \"%.32s\", not one of:%s", limit,
+                          cpu_tier_names);
 }
 
 static uint32_t default_threads(void)

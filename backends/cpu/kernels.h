@@ -220,5 +220,6 @@ typedef struct {
 /* The best tier that this CPU runs, up to the one named, which may be NULL. NULL for an unknown name.
  */
 const cpu_tier *cpu_choose_tier(const char *limit);
+extern const char cpu_tier_names[]; /* each after a space */
 
 #endif

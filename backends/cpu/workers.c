@@ -53,6 +53,8 @@ static bool relax(uint32_t *spins)
 {
 #if defined(__x86_64__)
     __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("isb"); /* `yield` takes no time on a core that runs one thread */
 #endif
     if (++*spins % SPINS_PER_YIELD)
         return false;

@@ -34,10 +34,11 @@ static const omni_format formats[] = {
     {CODES(2, 0, 16, 256, 4, 1), 0, {0}},
     {.type = OMNI_BF16, .bits = 12},
 };
-enum { FORMATS = OM_COUNT(formats), CASES = FORMATS * RIG_TIERS };
+enum { FORMATS = OM_COUNT(formats) };
+#define CASES (FORMATS * RIG_TIERS)
 
 /* The tier and format of a loop test. */
-#define TIER rig_tiers[_i % RIG_TIERS]
+#define TIER test_tier(_i % RIG_TIERS)
 #define FORMAT formats[_i / RIG_TIERS]
 
 static uint32_t pick_columns(rig *r, const omni_format *format)
@@ -500,14 +501,14 @@ START_TEST(nan_survives_the_cache)
 /* A tier that this CPU lacks runs as the best one below it. */
 static void report_missing_tiers(void)
 {
-    for (size_t i = 0; i < RIG_TIERS; i++) {
+    for (int i = 0; i < RIG_TIERS; i++) {
         omni_runtime *runtime = NULL;
         const om_device *device;
-        setenv("OMNI_CPU_TIER", rig_tiers[i], 1);
+        setenv("OMNI_CPU_TIER", test_tier(i), 1);
         if (!omni_runtime_create(NULL, &runtime, NULL) &&
             !om_runtime_device(runtime, "cpu", &device, NULL) &&
-            strcmp(device->info.name.text, rig_tiers[i]) != 0)
-            printf("SKIP: this CPU lacks the tier %s\n", rig_tiers[i]);
+            strcmp(device->info.name.text, test_tier(i)) != 0)
+            printf("SKIP: this CPU lacks the tier %s\n", test_tier(i));
         omni_runtime_release(runtime);
     }
 }

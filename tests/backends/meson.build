@@ -5,3 +5,7 @@ suites += {
     'dependencies': [backend_dep, declare_dependency(link_with: backends['cpu'])],
   },
 }
+
+if 'avx512' in cpu_tiers
+  subdir('emulated')
+endif

@@ -6,8 +6,6 @@
 
 enum { MOST_ROWS = 2048 };
 
-const char *const rig_tiers[RIG_TIERS] = {"portable", "avx2", "avx512"};
-
 void rig_init(rig *r, uint64_t seed)
 {
     *r = (rig){.seed = seed};

@@ -5,9 +5,8 @@
 #include "loader/runtime.h"
 #include "support/support.h"
 
-enum { RIG_WEIGHTS = 16, RIG_OPS = 16, RIG_VALUES = 12, RIG_TIERS = 3 };
-
-extern const char *const rig_tiers[RIG_TIERS];
+enum { RIG_WEIGHTS = 16, RIG_OPS = 16, RIG_VALUES = 12 };
+#define RIG_TIERS ((int)test_tier_count())
 
 typedef struct {
     uint64_t seed;

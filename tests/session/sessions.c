@@ -14,7 +14,6 @@ enum { VOCAB = 131, TOKENS = 600 };
 
 static const char *const backends[] = {"backend=reference", "backend=cpu", "backend=cpu weights=q8",
                                        "backend=cpu weights=q4 kv=q8"};
-static const char *const tiers[] = {"portable", "avx2", "avx512"};
 static int32_t text[TOKENS];
 
 typedef struct {
@@ -94,9 +93,9 @@ static const char *const fixtures[] = {"omni-dense", "tiny-llama", "tiny-qwen2",
 
 START_TEST(same_bits_for_any_chunk_and_threads)
 {
-    setenv("OMNI_CPU_TIER", tiers[_i % OM_COUNT(tiers)], 1);
-    const char *backend = test_format("%s context=1024", backends[1 + _i / OM_COUNT(tiers) % 3]);
-    const char *fixture = fixtures[_i / OM_COUNT(tiers) / 3];
+    setenv("OMNI_CPU_TIER", test_tier(_i % test_tier_count()), 1);
+    const char *backend = test_format("%s context=1024", backends[1 + _i / test_tier_count() % 3]);
+    const char *fixture = fixtures[_i / test_tier_count() / 3];
     omni_tensors *wanted = evaluate_text(fixture, test_format("%s threads=1 chunk=1024", backend));
     static const char *const cuts[] = {"threads=2 chunk=1", "threads=3 chunk=7",
                                        "threads=2 chunk=130"};
@@ -377,7 +376,7 @@ void add_tests(TCase *tests)
     for (size_t i = 0; i < TOKENS; i++)
         text[i] = (int32_t)(test_random(&seed) % VOCAB);
     tcase_add_loop_test(tests, same_bits_for_any_chunk_and_threads, 0,
-                        3 * OM_COUNT(tiers) * OM_COUNT(fixtures));
+                        3 * test_tier_count() * OM_COUNT(fixtures));
     tcase_add_loop_test(tests, random_batches_rewinds_and_forks, 0, 4);
     tcase_add_test(tests, refusals_leave_the_session_usable);
     tcase_add_test(tests, forks_share_pages_and_releases_return_them);

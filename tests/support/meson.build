@@ -7,6 +7,7 @@ endforeach
 support_dep = declare_dependency(
   link_whole: static_library(
     'test-support', 'expected.c', 'faults.c', 'support.c',
+    c_args: '-DTIERS="@0@"'.format('","'.join(cpu_tiers.keys())),
     dependencies: [check, core_dep],
   ),
   include_directories: include_directories('..'),

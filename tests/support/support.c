@@ -117,9 +117,39 @@ static int remove_entry(const char *path, const struct stat *info, int kind, str
     return remove(path);
 }
 
+static const char *const tiers[] = {TIERS};
+static const char *only_tier;
+
+size_t test_tier_count(void)
+{
+    return only_tier ? 1 : OM_COUNT(tiers);
+}
+
+const char *test_tier(size_t index)
+{
+    return only_tier ? only_tier : tiers[index];
+}
+
+static bool cpu_chooses(const char *tier)
+{
+    omni_runtime *runtime = NULL;
+    omni_buffer *json = NULL;
+    bool found = !omni_runtime_create(NULL, &runtime, NULL) &&
+                 !omni_runtime_describe(runtime, &json, NULL) &&
+                 strstr(omni_buffer_data(json), test_format("\"%s\"", tier));
+    omni_buffer_release(json);
+    omni_runtime_release(runtime);
+    return found;
+}
+
 int main(int argc, char **argv)
 {
     (void)argc;
+    only_tier = getenv("OMNI_TEST_TIER");
+    if (only_tier && !cpu_chooses(only_tier)) {
+        printf("The cpu backend did not choose the tier %s.\n", only_tier);
+        return EXIT_FAILURE;
+    }
     if (!mkdtemp(scratch))
         return EXIT_FAILURE;
     Suite *suite = suite_create(basename(argv[0]));

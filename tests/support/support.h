@@ -31,6 +31,11 @@ void test_write(const char *folder, const char *name, const void *data, size_t b
 /* Options from "key=value" pairs between spaces. They live until the test ends. */
 omni_options *test_options(const char *pairs);
 
+/* The cpu backend's tiers, of which this CPU may lack some. If OMNI_TEST_TIER names one, that is the
+ * only one, and the suite fails unless the backend chooses it. */
+size_t test_tier_count(void);
+const char *test_tier(size_t index);
+
 /* Seeded pseudo-random numbers: 32 bits, and uniform in [-1, 1). */
 uint32_t test_random(uint64_t *state);
 float test_uniform(uint64_t *state);

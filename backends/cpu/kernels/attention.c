@@ -31,7 +31,7 @@ INLINE void add_pair(const int rows, const int word_codes, const uint8_t *panel,
     }
     UNROLL
     for (int r = 0; r < rows; r++) {
-        vi both = splat_word(a + r * stride + 2 * pair);
+        input_word both = word_at(a + r * stride, pair);
         sums[r][0] = dot_i16(sums[r][0], w[0], both);
         sums[r][1] = dot_i16(sums[r][1], w[1], both);
         PIN(sums[r][0]);
@@ -44,11 +44,13 @@ INLINE void add_pairs(const int rows, const int word_codes, const uint8_t *panel
 {
     size_t pair = 0;
     for (; pair + SPAN_PAGES <= pairs; ahead->at += (size_t)4 * VECTOR_BYTES / word_codes) {
+        const uint8_t *words = panel + pair * (4 * VECTOR_BYTES / word_codes);
         UNROLL
-        for (size_t i = 0; i < SPAN_PAGES; i++, pair++) {
+        for (size_t i = 0; i < SPAN_PAGES; i++) {
             prefetch(ahead->pages[i] + ahead->at, (size_t)2 * VECTOR_BYTES);
-            add_pair(rows, word_codes, panel, pair, a, stride, sums);
+            add_pair(rows, word_codes, words, i, a + 2 * pair, stride, sums);
         }
+        pair += SPAN_PAGES;
     }
     for (; pair < pairs; pair++)
         add_pair(rows, word_codes, panel, pair, a, stride, sums);

@@ -1,11 +1,8 @@
-/* AVX2 with FMA and F16C. See vector.h. */
+/* AVX2 with FMA and F16C. TIER_VNNI adds AVX-VNNI. See vector.h. */
 #include <immintrin.h>
 
 enum { FLOAT_ROWS = 6, CODE_ROWS = 4, REGISTERS = 16 };
-#define BYTES BYTES_WIDENED
 #define PIN(v) __asm__("" : "+x"(v))
-/* Partial sums are int16, which holds 16 products of a 4-bit code and an int8. */
-#define SMALL_RUN(bits) ((bits) <= 4 ? 8 : 8 >> ((bits)-4))
 
 #define fma_f(a, b, c) ((vf)_mm256_fmadd_ps(a, b, c))
 #define max_f _mm256_max_ps
@@ -47,6 +44,14 @@ INLINE void store_i16(int16_t *to, vi a, vi b)
     _mm256_storeu_si256((void *)to, narrow(a, b));
 }
 
+#ifdef TIER_VNNI
+#define BYTES BYTES_OFFSET
+#define dot_i16(sum, a, b) ((vi)_mm256_dpwssd_avx_epi32((__m256i)(sum), (__m256i)(a), (__m256i)(b)))
+#define dot_bytes(sum, w, a) ((vi)_mm256_dpbusd_avx_epi32((__m256i)(sum), (__m256i)(w), (__m256i)(a)))
+#else
+#define BYTES BYTES_WIDENED
+#define NARROW_SUMS
+
 INLINE vi dot_i16(vi sum, vi a, vi b)
 {
     return sum + (vi)_mm256_madd_epi16((__m256i)a, (__m256i)b);
@@ -61,6 +66,7 @@ INLINE vi widen_sums(vi start, vi sum)
 {
     return dot_i16(start, sum, splat_i(0x10001));
 }
+#endif
 
 INLINE vi lookup(const int8_t *table, vi codes)
 {

@@ -11,6 +11,15 @@ INLINE void dot_group(const int rows, const shape s, const bool strip, const sou
                       const int vector, const int part, const uint8_t *in, vi dots[][2])
 {
     const int count = operands(s) * s.group / STEP;
+#ifdef DOT_SQUARES
+    if (strip && in_squares(s)) {
+        UNROLL
+        for (int r = 0; r < rows; r += 2)
+            dot_squares(from->words + strip_offset(0, vector), part * count, count,
+                        (const cpu_q8 *)in + r, dots + r);
+        return;
+    }
+#endif
     const bool narrow = SMALL_RUN(s.bits) != 0 && !is_wide(s);
     const int run = narrow ? MIN(count, SMALL_RUN(s.bits)) : count;
     vi partial[CODE_ROWS][2];
@@ -24,7 +33,7 @@ INLINE void dot_group(const int rows, const shape s, const bool strip, const sou
                          : load_operand(s, from, vector + h, i);
         UNROLL
         for (int r = 0; r < rows; r++) {
-            vi a = splat_word(in + r * input_bytes(s) + (size_t)4 * i);
+            input_word a = word_at(in + r * input_bytes(s), i);
             UNROLL
             for (int h = 0; h < 2; h++) {
                 vi sum = n % run ? partial[r][h] : (vi){0};
@@ -80,7 +89,7 @@ INLINE void add_group(const int rows, const shape s, const bool strip, const sou
 INLINE void add_step(const int rows, const shape s, const bool strip, const source *from,
                      const uint8_t *in, vf sums[][STEP_VECTORS])
 {
-    UNROLL
+    UNROLL_PANELS
     for (int vector = 0; vector < STEP_VECTORS; vector += 2) {
         UNROLL
         for (int part = 0; part < STEP / s.group; part++) {
@@ -144,7 +153,7 @@ INLINE void read_step(const shape s, const uint8_t *strip, size_t output, float 
 {
     const uint8_t *own = strip + output * 4;
     for (int i = 0; i < STEP; i++) {
-        int level = own[i / 4 * WORD_BYTES + i % 4];
+        int level = strip[strip_byte(s, output, i)];
         if (is_wide(s))
             level = ((const int16_t *)(own + (size_t)(paired(i) / 2) * WORD_BYTES))[paired(i) % 2];
         else if (BYTES == BYTES_SIGNED)

@@ -154,6 +154,26 @@ INLINE size_t strip_offset(const int word, const int vector)
     return (size_t)word * WORD_BYTES + (size_t)vector * VECTOR_BYTES;
 }
 
+/* Whether each two words of a strip went through to_squares. */
+INLINE bool in_squares(const shape s)
+{
+#ifdef DOT_SQUARES
+    return !is_wide(s);
+#else
+    (void)s;
+    return false;
+#endif
+}
+
+/* Where a column of an output lies in a step of a strip of bytes. */
+INLINE size_t strip_byte(const shape s, size_t output, size_t column)
+{
+    if (in_squares(s))
+        return (column / 8 * 2 + output / 2 % 2) * WORD_BYTES + output / 4 * 16 + output % 2 * 8 +
+               column % 8;
+    return column / 4 * WORD_BYTES + output * 4 + column % 4;
+}
+
 INLINE int strip_scale_word(const shape s, const int part)
 {
     return operands(s) + part * (1 + s.has_min);
@@ -166,6 +186,12 @@ INLINE void unpack_step(const shape s, source from, uint8_t *strip)
         UNROLL
         for (int i = 0; i < operands(s); i++)
             words[i] = load_operand(s, &from, vector, i);
+#ifdef DOT_SQUARES
+        UNROLL
+        for (int i = 0; i < operands(s); i += 2)
+            if (in_squares(s))
+                to_squares(words + i);
+#endif
         UNROLL
         for (int i = 0; i < operands(s); i++)
             memcpy(strip + strip_offset(i, vector), &words[i], VECTOR_BYTES);

@@ -1,16 +1,18 @@
 /* The kernels are written once over the compiler's vector types, and compiled for each tier. A tier's
  * header supplies its sizes and the operations that C has no operator for:
  *
- *   fma_f, max_f, min_f   max_f and min_f give their second argument if either is NaN
+ *   fma_f, max_f, min_f   max_f and min_f give NaN if their second argument is NaN
  *   max_i, round_i        round_i rounds to nearest even
  *   sum_f, sum_i, top_f, top_i   across the lanes
  *   load_f16, load_u16, load_i8  LANES narrow elements, widened
  *   store_i8, store_i16          two vectors, narrowed
- *   dot_i16(sum, a, b)           adds the products of pairs of int16
+ *   word_at(from, i)             optional: an input_word, which is the `a` of the next two
+ *   dot_i16(sum, w, a)           adds the products of pairs of int16
  *   dot_bytes(sum, w, a)         adds the products of quads of bytes, of which BYTES says more
- *   widen_sums(start, sum)       where SMALL_RUN(bits) is not 0, dot_bytes sums in int16, and this
- *                                makes them int32 after that many calls at most
+ *   widen_sums(start, sum)       with NARROW_SUMS, dot_bytes sums in int16, and this makes them
+ *                                int32 after SMALL_RUN(bits) calls at most
  *   lookup(table, codes)         bytes under 16 through a table of 16
+ *   to_squares, dot_squares      with DOT_SQUARES: the layout and the product of a strip of bytes
  *   PIN(v)                       keeps the compiler from reordering a chain of sums, and spilling it
  */
 #ifndef CPU_VECTOR_H
@@ -47,7 +49,18 @@ typedef uint16_t vus __attribute__((vector_size(VECTOR_BYTES)));
 
 #define FORGET_MEMORY() __asm__ volatile("" ::: "memory")
 #define INLINE static inline __attribute__((always_inline))
+/* ROLLED gives the same results from far less code, for sanitizers and emulation. */
+#ifdef ROLLED
+#define UNROLL
+#else
 #define UNROLL _Pragma("GCC unroll 32")
+#endif
+/* Four copies of a panel's code would outgrow a core's cache of decoded instructions. */
+#ifdef TIER_NEON
+#define UNROLL_PANELS _Pragma("GCC unroll 1")
+#else
+#define UNROLL_PANELS UNROLL
+#endif
 #define JOIN_(a, b) a##_##b
 #define JOIN(a, b) JOIN_(a, b)
 /* The name of this tier's copy of a function. */
@@ -111,11 +124,26 @@ INLINE vi lane_numbers(void)
 #include "cpu/kernels/avx512.h"
 #elif defined(TIER_AVX2)
 #include "cpu/kernels/avx2.h"
+#elif defined(TIER_NEON)
+#include "cpu/kernels/neon.h"
 #else
 #include "cpu/kernels/portable.h"
 #endif
 
-#ifndef SMALL_RUN
+#ifdef ROLLED
+#undef PIN
+#define PIN(v) (void)(v)
+#endif
+
+#ifndef word_at
+typedef vi input_word;
+#define word_at(from, i) splat_word((const uint8_t *)(from) + (size_t)4 * (i))
+#endif
+
+#ifdef NARROW_SUMS
+/* An int16 holds 16 products of a 4-bit code and an int8. */
+#define SMALL_RUN(bits) ((bits) <= 4 ? 8 : 8 >> ((bits)-4))
+#else
 #define SMALL_RUN(bits) 0
 #define widen_sums(start, sum) (sum)
 #endif
@@ -156,6 +184,9 @@ INLINE vf cap_f(vf x, float cap)
 }
 
 /* Calls `kernel(rows, ...)` with `rows`, from 1 to `most`, as a constant. */
+#ifdef ROLLED
+#define WITH_CONSTANT_ROWS(rows, most, kernel, ...) kernel(rows, __VA_ARGS__);
+#else
 #define ROWS_CASE(n, most, kernel, ...) \
     case n:                             \
         if ((n) <= (most))              \
@@ -178,5 +209,6 @@ INLINE vf cap_f(vf x, float cap)
     default:                          \
         __builtin_unreachable();      \
     }
+#endif
 
 #endif
