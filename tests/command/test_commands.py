@@ -136,7 +136,9 @@ class Eval(Case):
     def test_batch_continues_a_prefix(self):
         ids, (_, wanted) = self.expected["input_ids"][1], self.expected["hidden"]
         words = "--prefix", commas(ids[:30]), "--tokens", commas(ids[30:] * 2), "--batch", 2
-        got = self.omni("eval", self.model, *words, "--attentions", "--out", "-", "--backend=reference")
+        got = self.omni(
+            "eval", self.model, *words, "--attentions", "--out", "-", "--backend=reference"
+        )
         got = read_safetensors(got)
         self.assertEqual(got["attentions"][0][::3] + got["attentions"][0][4:], [2, 10, 40])
         for a, b in zip(got["hidden"][1], wanted[30 * 64 :] * 2, strict=True):

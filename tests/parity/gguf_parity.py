@@ -77,10 +77,10 @@ class Peer:
         self.call("model_free", None, self.model)
 
 
-def omni_logits(omni: str, path: Path, ids: list[int]) -> torch.Tensor:
+def omni_logits(omni: str, path: Path, ids: list[int], *more: str) -> torch.Tensor:
     with tempfile.TemporaryDirectory() as scratch:
         out = f"{scratch}/out.safetensors"
-        flags = ["--backend", "cpu", "--threads", "1", "--outputs", "logits", "--out", out]
+        flags = ["--backend", "cpu", "--threads", "1", "--outputs", "logits", "--out", out, *more]
         subprocess.run([omni, "eval", path, "--tokens", ",".join(map(str, ids)), *flags], check=True)
         return load_file(out)["logits"]
 
