@@ -5,9 +5,6 @@
 
 #include <string.h>
 
-/* Logits pass through a buffer of about this size, however long the text is. */
-enum { LOGITS_BYTES = 24 << 20, LEAST_LOGITS_ROWS = 48 };
-
 typedef struct {
     om_evaluation *e;
     const omni_options *options;
@@ -18,7 +15,7 @@ typedef struct {
 /* The rows from `first` that one step takes, and whether any of them needs logits. */
 static size_t plan_step(const om_evaluation *e, size_t first, size_t end, bool *logits)
 {
-    size_t most = OM_MAX(LOGITS_BYTES / sizeof(float) / e->model->vocab_size, LEAST_LOGITS_ROWS);
+    size_t most = om_logits_rows(e->model);
     size_t rows = 0, outputs = 0;
     for (*logits = false; rows < OM_MIN(end - first, e->cache->limits.chunk); rows++) {
         bool needs = om_evaluation_needs_logits(e, first + rows);

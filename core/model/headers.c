@@ -19,8 +19,7 @@ static omni_status open_weights(const char *path, om_headers *headers, omni_erro
         OM_TRY(om_file_open(path, &file, error));
         om_file_close(&file);
         name = basename(path);
-        headers->folder =
-            name == path ? om_format(".") : om_format("%.*s", (int)(name - path - 1), path);
+        headers->folder = om_folder_of(path);
         name = strcmp(name, "config.json") == 0 ? NULL : name;
     }
     if (!headers->folder)

@@ -33,14 +33,6 @@ static omni_status render(chat *c, const char *json, size_t length, const omni_o
 }
 
 /* The source of the template that has just been rendered. */
-static const char *template_source(const chat *c, const omni_options *options)
-{
-    const char *given = om_option_text(options, OM_OPT_CHAT_TEMPLATE);
-    const char *name = given ? given : c->tools.count ? "tool_use" : "default";
-    const char *found = om_tokenizer_template(c->plan.tokenizer, name);
-    return found ? found : given ? given : om_tokenizer_template(c->plan.tokenizer, "default");
-}
-
 static bool ends_in(const omni_buffer *prompt, const char *marker)
 {
     const char *text = omni_buffer_data(prompt);
@@ -81,7 +73,7 @@ static omni_status prepare(chat *c, const char *json, size_t length, const omni_
     OM_TRY(om_tools_read(c->json, &c->tools, error));
     OM_TRY(render(c, json, length, options, error)); /* this reports JSON that is not valid */
 
-    const char *source = template_source(c, options);
+    const char *source = om_chat_template(c->plan.tokenizer, options, c->tools.count);
     om_reply_plan *plan = &c->plan;
     plan->thought = om_thought_form_of(source);
     plan->form = c->tools.count ? om_call_form_of(source) : NULL;

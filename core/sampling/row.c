@@ -1,15 +1,10 @@
 #include "sampling/row.h"
 
+#include "quant/floats.h"
+
 #include <float.h>
 #include <math.h>
 #include <string.h>
-
-/* The resolver that picks a clone would run before ThreadSanitizer has started. */
-#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__SANITIZE_THREAD__)
-#define VECTORISED __attribute__((target_clones("avx512f", "avx2", "default")))
-#else
-#define VECTORISED
-#endif
 
 enum { BLOCK = 64, LANES = 16 };
 
@@ -18,35 +13,21 @@ static const float negligible = 32;
 
 /* ---- One value: free of branches, so that loops over these vectorise ---- */
 
-static inline uint32_t bits_of(float value)
-{
-    uint32_t bits;
-    memcpy(&bits, &value, sizeof bits);
-    return bits;
-}
-
-static inline float float_of(uint32_t bits)
-{
-    float value;
-    memcpy(&value, &bits, sizeof value);
-    return value;
-}
-
 static inline float zero_unless(bool keep, float value)
 {
-    return float_of(bits_of(value) & -(uint32_t)keep);
+    return om_bits_float(om_float_bits(value) & -(uint32_t)keep);
 }
 
 /* An integer that orders as the score does, with NaN of either sign above infinity. */
 static inline int32_t key_of(float score)
 {
-    int32_t bits = (int32_t)bits_of(score), magnitude = bits & INT32_MAX;
-    return bits <= (int32_t)bits_of(-INFINITY) ? -magnitude : magnitude;
+    int32_t bits = (int32_t)om_float_bits(score), magnitude = bits & INT32_MAX;
+    return bits <= (int32_t)om_float_bits(-INFINITY) ? -magnitude : magnitude;
 }
 
 static float score_of(int32_t key)
 {
-    return key < 0 ? -float_of((uint32_t)-key) : float_of((uint32_t)key);
+    return key < 0 ? -om_bits_float((uint32_t)-key) : om_bits_float((uint32_t)key);
 }
 
 /* e^x for x from -87 to 0, as 2^n e^r. Adding 1.5 * 2^23 leaves n in the low bits. */
@@ -56,7 +37,7 @@ static inline float exponential(float x)
     float r = x - n * 0.693359375F + n * 2.12194440e-4F; /* ln 2 in two parts, the first exact */
     float tail = 1.F / 24 + r * (1.F / 120 + r * (1.F / 720));
     float series = 1 + r * (1 + r * (0.5F + r * (1.F / 6 + r * tail)));
-    return series * float_of((bits_of(shifted) + 127) << 23);
+    return series * om_bits_float((om_float_bits(shifted) + 127) << 23);
 }
 
 static inline uint32_t scramble(uint32_t x)
@@ -152,7 +133,7 @@ void om_row_open_some(om_row *row, const float *logits, const int32_t *tokens, s
         *om_row_edit(row, tokens[i]) = logits[i];
 }
 
-VECTORISED static void mask_blocks(om_row *row, const uint64_t *mask, const float *absent)
+OM_VECTORISED static void mask_blocks(om_row *row, const uint64_t *mask, const float *absent)
 {
     for (size_t block = 0; block < row->block_count; block++) {
         if (!mask[block])
@@ -165,8 +146,8 @@ VECTORISED static void mask_blocks(om_row *row, const uint64_t *mask, const floa
             uint32_t bits = (uint32_t)(mask[block] >> half);
             for (uint32_t i = 0; i < 32; i++) {
                 uint32_t keep = -(bits >> i & 1);
-                kept[half + i] =
-                    float_of((bits_of(scores[half + i]) & keep) | (bits_of(-INFINITY) & ~keep));
+                kept[half + i] = om_bits_float((om_float_bits(scores[half + i]) & keep) |
+                                               (om_float_bits(-INFINITY) & ~keep));
             }
         }
         row->blocks[block] = memcpy(row->edited + block * BLOCK, kept, sizeof kept);
@@ -183,7 +164,7 @@ static float score_at(const om_row *row, int32_t token)
     return row->blocks[token / BLOCK][token % BLOCK];
 }
 
-VECTORISED static int32_t find_maxima(om_row *row)
+OM_VECTORISED static int32_t find_maxima(om_row *row)
 {
     int32_t best = INT32_MIN;
     for (size_t block = 0; block < row->block_count; block++) {
@@ -217,8 +198,8 @@ static void find_live(om_row *row, int32_t least)
 }
 
 /* The highest key from `low` to `high` that k of `keys` reach, or else `low`. */
-VECTORISED static int32_t bisect(const int32_t *keys, size_t count, size_t k, int64_t low,
-                                 int64_t high)
+OM_VECTORISED static int32_t bisect(const int32_t *keys, size_t count, size_t k, int64_t low,
+                                    int64_t high)
 {
     while (low < high) {
         int32_t middle = (int32_t)(high - (high - low) / 2);
@@ -233,7 +214,7 @@ VECTORISED static int32_t bisect(const int32_t *keys, size_t count, size_t k, in
     return (int32_t)low;
 }
 
-VECTORISED static void gather_keys(om_row *row)
+OM_VECTORISED static void gather_keys(om_row *row)
 {
     for (size_t at = 0; at < row->live_count; at++) {
         const float *scores = row->blocks[row->live[at]];
@@ -281,7 +262,7 @@ size_t om_row_top(om_row *row, size_t count, int32_t *tokens)
 /* ---- Drawing ---- */
 
 /* The order of the sum is written out, and so does not depend on the vector width. */
-VECTORISED static double total_weight(const om_row *row)
+OM_VECTORISED static double total_weight(const om_row *row)
 {
     double lanes[LANES] = {0}, total = 0;
     for (size_t at = 0; at < row->live_count; at++) {
@@ -295,7 +276,7 @@ VECTORISED static double total_weight(const om_row *row)
     return total;
 }
 
-VECTORISED static void fill_weights(om_row *row, float least, float scale)
+OM_VECTORISED static void fill_weights(om_row *row, float least, float scale)
 {
     float best = row->best;
     for (size_t at = 0; at < row->live_count; at++) {
@@ -318,7 +299,7 @@ double om_row_weigh(om_row *row, float least, float temperature)
 
 /* With u uniform, e = -ln(1 - u) is exponential and -ln e is Gumbel noise, so the winner has the
  * highest weight / e. As e >= u, few tokens need the logarithm. */
-VECTORISED static int32_t race(const om_row *row, uint64_t key, float least_weight)
+OM_VECTORISED static int32_t race(const om_row *row, uint64_t key, float least_weight)
 {
     int32_t winner = 0;
     double record = 0;
@@ -348,7 +329,7 @@ int32_t om_row_draw(const om_row *row, uint64_t noise_key, float least_weight)
     return race(row, noise_key, least_weight);
 }
 
-VECTORISED static void drop_behind(om_row *row, int32_t token, float score)
+OM_VECTORISED static void drop_behind(om_row *row, int32_t token, float score)
 {
     size_t count = 0;
     for (size_t at = 0; at < row->live_count; at++) {

@@ -146,13 +146,18 @@ static void add_defaults(jinja *j, const chat *c, value variables)
             set_default(j, variables, c_text(name, false), c_text(text, false));
 }
 
+const char *om_chat_template(const omni_tokenizer *tokenizer, const omni_options *options, bool tools)
+{
+    const char *given = om_option_text(options, OM_OPT_CHAT_TEMPLATE);
+    const char *found = om_tokenizer_template(tokenizer, given   ? given
+                                                         : tools ? "tool_use"
+                                                                 : "default");
+    return found ? found : given ? given : om_tokenizer_template(tokenizer, "default");
+}
+
 static const char *choose_template(jinja *j, const chat *c, bool tools)
 {
-    const char *given = om_option_text(c->options, OM_OPT_CHAT_TEMPLATE);
-    const char *found =
-        given || tools ? om_tokenizer_template(c->tokenizer, given ? given : "tool_use") : NULL;
-    if (!found)
-        found = given ? given : om_tokenizer_template(c->tokenizer, "default");
+    const char *found = om_chat_template(c->tokenizer, c->options, tools);
     if (!found)
         jinja_raise(j, OMNI_ERROR_UNSUPPORTED,
                     "the model has no chat template; give one in the option \"chat_template\"");

@@ -21,7 +21,7 @@ static void replace(om_bytes *out, const char *text, size_t length, const om_byt
 }
 
 /* A token with any character outside the alphabet, as added tokens have, stands for itself. */
-static void add_spelled_bytes(om_bytes *out, const char *text, size_t length)
+void om_add_spelled_bytes(om_bytes *out, const char *text, size_t length)
 {
     size_t start = out->length, end = start;
     om_bytes_add(out, text, length);
@@ -39,7 +39,7 @@ static void add_spelled_bytes(om_bytes *out, const char *text, size_t length)
 }
 
 /* The byte that a token such as <0x41> names, or -1. */
-static int named_byte(const char *text, size_t length)
+int om_named_byte(const char *text, size_t length)
 {
     if (length != 6 || memcmp(text, "<0x", 3) != 0 || text[5] != '>')
         return -1;
@@ -109,11 +109,11 @@ static void run(om_decoding *d, size_t index, const char *text, size_t length)
     om_bytes_add(out, state->begun, state->begun_length);
     switch (step->kind) {
     case OM_STEP_ALPHABET:
-        add_spelled_bytes(out, text, length);
+        om_add_spelled_bytes(out, text, length);
         pass_bytes(d, index, false);
         return;
     case OM_STEP_BYTE_TOKENS: {
-        int byte = named_byte(text, length);
+        int byte = om_named_byte(text, length);
         om_bytes_add(out, &(uint8_t){byte}, byte >= 0);
         if (byte < 0 || !d->whole_runs)
             pass_bytes(d, index, byte < 0);

@@ -29,4 +29,9 @@ omni_status om_decoding_push_all(om_decoding *decoding, const int32_t *ids, size
                                  omni_error **error);
 void om_decoding_free(om_decoding *decoding);
 
+/* Adds the bytes that a byte-level token spells. */
+void om_add_spelled_bytes(om_bytes *out, const char *text, size_t length);
+/* The byte of a token such as <0x41>, or -1. */
+int om_named_byte(const char *text, size_t length);
+
 #endif

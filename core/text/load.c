@@ -77,10 +77,7 @@ static omni_status read_any(omni_tokenizer *t, const char *path, omni_error **er
         om_free(gguf);
         return status;
     }
-    const char *slash = strrchr(path, '/');
-    char *parent = om_is_folder(path) ? om_format("%s", path)
-                   : slash            ? om_format("%.*s", (int)(slash - path), path)
-                                      : om_format(".");
+    char *parent = om_folder_of(path);
     om_hf_folder folder = {parent, NULL};
     om_bytes file = {0};
     omni_status status = parent ? read_files(t, &folder, path, &file, error) : om_no_memory(error);

@@ -3,28 +3,6 @@
 
 #include "text/decode.h"
 
-#include <stdlib.h>
-
-static bool add_alphabet(const char *text, size_t length, om_bytes *out)
-{
-    for (size_t at = 0; at < length; at += om_utf8_size(text[at]))
-        if (om_alphabet_byte(om_utf8_code(text + at)) < 0)
-            return false;
-    for (size_t at = 0; at < length; at += om_utf8_size(text[at]))
-        om_bytes_add(out, &(uint8_t){om_alphabet_byte(om_utf8_code(text + at))}, 1);
-    return true;
-}
-
-static bool add_named_byte(const char *text, size_t length, om_bytes *out)
-{
-    char *end;
-    if (length != strlen("<0x41>") || memcmp(text, "<0x", 3) != 0 || text[5] != '>')
-        return false;
-    uint8_t byte = (uint8_t)strtol(text + 1, &end, 16);
-    om_bytes_add(out, &byte, end == text + 5);
-    return end == text + 5;
-}
-
 void om_token_bytes(const omni_tokenizer *tokenizer, int32_t token, om_bytes *out)
 {
     if ((size_t)token >= tokenizer->vocab.size || !tokenizer->vocab.tokens[token].flags)
@@ -34,8 +12,12 @@ void om_token_bytes(const omni_tokenizer *tokenizer, int32_t token, om_bytes *ou
     om_decoding decoding = {.tokenizer = tokenizer, .show_special = true, .text = *out};
     for (size_t i = 0; i < tokenizer->decoder.count; i++) {
         const om_step *step = &tokenizer->decoder.at[i];
-        if ((step->kind == OM_STEP_ALPHABET && add_alphabet(text, length, out)) ||
-            (step->kind == OM_STEP_BYTE_TOKENS && add_named_byte(text, length, out)))
+        int byte = step->kind == OM_STEP_BYTE_TOKENS ? om_named_byte(text, length) : -1;
+        if (byte >= 0)
+            om_bytes_add(out, &(uint8_t){byte}, 1);
+        if (step->kind == OM_STEP_ALPHABET)
+            om_add_spelled_bytes(out, text, length);
+        if (byte >= 0 || step->kind == OM_STEP_ALPHABET)
             return;
         decoding.states[i] = (om_decode_state){.started = true, .stripped = step->left};
     }

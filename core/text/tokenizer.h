@@ -25,6 +25,9 @@ const char *om_tokenizer_template(const omni_tokenizer *tokenizer, const char *n
  */
 omni_status om_tokenizer_fallback_template(omni_tokenizer *tokenizer, const char *source,
                                            omni_error **error);
+/* The source that a conversation is rendered by, or NULL. */
+const char *om_chat_template(const omni_tokenizer *tokenizer, const omni_options *options,
+                             bool tools);
 /* The named tokens that templates use ("bos_token", "eos_token", ...). False past the last. */
 bool om_tokenizer_named_token(const omni_tokenizer *tokenizer, size_t index, const char **name,
                               const char **text);
