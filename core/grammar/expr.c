@@ -140,7 +140,8 @@ om_expr om_node_of(om_grammar *g, om_node_kind kind, int32_t a, int32_t b, int32
     if (*slot)
         return *slot;
     if (g->count == OM_MAX_NODES)
-        return om_refuse(g, OMNI_ERROR_LIMIT, "too complex: past the limit of %d nodes", OM_MAX_NODES);
+        return om_refuse(g, OMNI_ERROR_LIMIT, "too complex: past the limit of %d nodes",
+                         OM_MAX_NODES);
     *slot = (om_expr)g->count++;
     g->nodes[*slot] = (om_node){.kind = kind, .a = a, .b = b, .c = c};
     om_describe(g, *slot);
@@ -243,10 +244,38 @@ static om_expr tail_of(const om_grammar *g, om_expr e)
     return g->nodes[e].kind == OM_NODE_THEN ? g->nodes[e].b : OM_EMPTY;
 }
 
+/* What an operand's head repeats, or else OM_NOTHING. */
+static om_expr unit_of(const om_grammar *g, om_expr e)
+{
+    const om_node *head = &g->nodes[head_of(g, e)];
+    return head->kind == OM_NODE_REPEAT ? head->a : OM_NOTHING;
+}
+
 static int by_head(const void *left, const void *right, void *g)
 {
     om_expr a = *(const om_expr *)left, b = *(const om_expr *)right;
+    if (unit_of(g, a) != unit_of(g, b))
+        return unit_of(g, a) - unit_of(g, b);
     return head_of(g, a) == head_of(g, b) ? a - b : head_of(g, a) - head_of(g, b);
+}
+
+/* Makes x{0,3} y and x{0,5} y the one operand x{0,5} y, among those sorted from `start`. Else an
+ * ambiguous repetition would keep an operand for each count that the text so far allows. */
+static void merge_counts(om_grammar *g, size_t start)
+{
+    size_t kept = start;
+    for (size_t i = start; i < g->top; i++) {
+        om_expr e = g->stack[i], last = kept > start ? g->stack[kept - 1] : OM_NOTHING;
+        om_expr unit = unit_of(g, e), tail = tail_of(g, e);
+        const om_node *a = &g->nodes[head_of(g, e)], *b = &g->nodes[head_of(g, last)];
+        if (unit && unit == unit_of(g, last) && tail == tail_of(g, last) &&
+            OM_MAX(a->b, b->b) - 1 <= OM_MIN(a->c, b->c)) {
+            e = om_then(g, om_repeat(g, unit, OM_MIN(a->b, b->b), OM_MAX(a->c, b->c)), tail);
+            kept--;
+        }
+        g->stack[kept++] = e;
+    }
+    g->top = kept;
 }
 
 /* Joins the sorted operands from `start` to `end`, which have one head, as that and their tails. */
@@ -270,6 +299,7 @@ om_expr om_choice(om_grammar *g, size_t mark)
             if (g->stack[i] != OM_NOTHING)
                 push_chain(g, g->stack[i], OM_NODE_EITHER);
         qsort_r(g->stack + flat, g->top - flat, sizeof e, by_head, g);
+        merge_counts(g, flat);
         for (size_t end = g->top, start = end; end > flat; end = start) {
             while (start > flat && head_of(g, g->stack[start - 1]) == head_of(g, g->stack[end - 1]))
                 start--;

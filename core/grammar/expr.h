@@ -30,7 +30,7 @@ typedef enum om_node_kind {
     OM_NODE_BYTES,     /* one from a to b */
     OM_NODE_TOKEN,     /* the id a or, if b, any other with text */
     OM_NODE_THEN,      /* a, which is no THEN, and then b */
-    OM_NODE_EITHER,    /* a, which is no EITHER, or b; sorted by head, and no two heads equal */
+    OM_NODE_EITHER,    /* a, which is no EITHER, or b; sorted, with equal heads factored out */
     OM_NODE_REPEAT,    /* a, from b to c times */
     OM_NODE_RULE,      /* the rule numbered a */
     OM_NODE_BOTH,      /* a and b, which hold no rules or tokens */

@@ -89,7 +89,8 @@ static const om_token_slice *slice_of(om_masker *m, om_expr unit)
             return &m->slices[i];
     if (m->slice_count == OM_MAX_SLICES)
         return NULL;
-    om_token_slice made = {.unit = unit, .inside = om_alloc((MAX_UNITS + 1) * m->words, sizeof(uint64_t))};
+    om_token_slice made = {.unit = unit,
+                           .inside = om_alloc((MAX_UNITS + 1) * m->words, sizeof(uint64_t))};
     if (made.inside)
         divide(m, &made);
     else
@@ -112,8 +113,8 @@ static bool fits(om_masker *m, int32_t row, int32_t token, size_t from)
     return row != OM_ROW_DEAD;
 }
 
-/* Unless a unit and the tail `overlap` in their first bytes, it is clear where a token leaves the run.
- * The states inside the run, of which each count has its own, are then not needed. */
+/* Unless a unit and the tail `overlap` in their first bytes, it is clear where a token leaves the
+ * run. The states inside the run, of which each count has its own, are then not needed. */
 static void add_others(om_masker *m, const om_token_slice *slice, om_expr run, om_expr tail,
                        bool overlap, uint64_t *mask)
 {
@@ -172,7 +173,11 @@ static void unfold(om_masker *m, om_expr e, om_expr tail, int *budget, uint64_t 
     om_node node = g->nodes[e];
     if (!om_is_live(&node) || !om_is_live(&g->nodes[tail]))
         return;
-    switch (--*budget < 0 ? OM_NODE_CONSTANT : node.kind) {
+    if (--*budget < 0) {
+        om_push(g, om_then(g, e, tail));
+        return;
+    }
+    switch (node.kind) {
     case OM_NODE_RULE:
         unfold(m, g->rules[node.a].body, tail, budget, mask);
         break;
@@ -184,11 +189,10 @@ static void unfold(om_masker *m, om_expr e, om_expr tail, int *budget, uint64_t 
         unfold(m, node.a, om_then(g, node.b, tail), budget, mask);
         break;
     default:
-        if (e == OM_EMPTY && tail != OM_EMPTY && *budget > 0)
-            unfold(m, tail, OM_EMPTY, budget, mask);
-        else if (node.kind != OM_NODE_REPEAT || !add_run(m, e, tail, mask))
+        /* What is left after an empty part, or a run that may be empty, is the tail. */
+        if (node.kind == OM_NODE_REPEAT ? !add_run(m, e, tail, mask) : e != OM_EMPTY)
             om_push(g, om_then(g, e, tail));
-        else if (!node.b)
+        else if (!node.b && tail != OM_EMPTY)
             unfold(m, tail, OM_EMPTY, budget, mask);
     }
 }

@@ -1,6 +1,7 @@
 /* JSON Schema's numbers and strings. */
 #include "grammar/schema.h"
 
+#include <float.h>
 #include <math.h>
 #include <string.h>
 
@@ -104,7 +105,7 @@ static om_expr within(om_grammar *g, om_bound bound, int sign, bool integer)
 {
     /* A numeral just inside a strict bound could round to it. */
     if (bound.strict && !integer && bound.value != 0)
-        bound = (om_bound){nextafter((double)bound.value, INFINITY), false};
+        bound = (om_bound){nextafter((double)bound.value, DBL_MAX), false};
     om_expr minus = om_word(g, "-");
     om_expr toward = sign > 0 ? OM_EMPTY : minus, away = sign > 0 ? minus : OM_EMPTY;
     long double size = fabsl(bound.value);
@@ -130,8 +131,8 @@ static om_expr multiples(om_grammar *g, double step, bool integer)
         divisor /= divisor % 5 ? 1 : 5;
     }
     om_expr fraction = om_repeat(g, om_byte_range(g, '0', '9'), places, places);
-    om_expr shape = om_then(g, regex(g, "-?[0-9]+"),
-                            places ? om_then(g, om_word(g, "."), fraction) : OM_EMPTY);
+    om_expr shape =
+        om_then(g, regex(g, "-?[0-9]+"), places ? om_then(g, om_word(g, "."), fraction) : OM_EMPTY);
     return om_both(g, shape, om_multiple(g, divisor));
 }
 
@@ -177,8 +178,9 @@ om_expr om_schema_number(om_schema_compiler *c, const om_schemas *all, bool inte
 #define GROUP HEX "{1,4}"
 #define GROUPS(most) "(" GROUP "(:" GROUP "){0," #most "})?"
 #define AROUND(left, right) "|" GROUPS(left) "::" GROUPS(right)
-#define IPV6 \
-    "(" GROUP ":){7}" GROUP AROUND(0, 5) AROUND(1, 4) AROUND(2, 3) AROUND(3, 2) AROUND(4, 1) AROUND(5, 0)
+#define IPV6                                                                                 \
+    "(" GROUP ":){7}" GROUP AROUND(0, 5) AROUND(1, 4) AROUND(2, 3) AROUND(3, 2) AROUND(4, 1) \
+        AROUND(5, 0)
 #define UUID(version, variant) HEX "{8}-" HEX "{4}-" version HEX "{3}-" variant HEX "{3}-" HEX "{12}"
 #define PATH "([\\w.~!$&'()*+,;=:@/?-]|%" HEX "{2})*"
 #define URI "[a-z][a-z0-9+.-]{0,15}://(" HOST "|" IPV4 ")(:[1-9]\\d{0,3})?([/?]" PATH ")?(#" PATH ")?"
@@ -215,8 +217,8 @@ static om_expr in_format(om_grammar *g, const char *name, om_expr e)
 
 om_expr om_schema_any_char(om_grammar *g)
 {
-    return regex(g, "[^\"\\\\\\x00-\\x1f]|\\\\([\"\\\\/bfnrt]|u([0-9a-cA-CefEF]" HEX "{3}|[dD][0-7]" HEX
-                    "{2}|[dD][89abAB]" HEX "{2}\\\\u[dD][c-fC-F]" HEX "{2}))");
+    return regex(g, "[^\"\\\\\\x00-\\x1f]|\\\\([\"\\\\/bfnrt]|u([0-9a-cA-CefEF]" HEX
+                    "{3}|[dD][0-7]" HEX "{2}|[dD][89abAB]" HEX "{2}\\\\u[dD][c-fC-F]" HEX "{2}))");
 }
 
 om_expr om_schema_text(om_schema_compiler *c, const char *text, size_t length)

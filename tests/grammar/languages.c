@@ -53,17 +53,19 @@ static const struct {
     {"regex", "\\p{Lu}\\P{L}\\w\\W", "É1_-", "é1_-~ÉÉ_-~É1é-~É1_é"},
     {"grammar", "# list\r\nroot ::= item+ # more\r\n\r\nitem ::= \"- \" [^\\r\\n\\x85]+ \"\\n\"\r\n",
      "- a\n~- a\n- é #\n", "~- \n~- a"},
-    {"grammar", "root ::= (\n a |\n b-2 ){2,3}\n | \"\"\na ::= | \"x\"\nb-2 ::= [ぁ-ゟ\\]] .", "~xxx~の1]é",
-     "xxxx~の"},
+    {"grammar", "root ::= (\n a |\n b-2 ){2,3}\n | \"\"\na ::= | \"x\"\nb-2 ::= [ぁ-ゟ\\]] .",
+     "~xxx~の1]é", "xxxx~の"},
     {"grammar", "root ::= \"(\" root \")\" root | ", "~()~(()())()", "(~())"},
     {"grammar", "root ::= root \"+\" root | [0-9]", "1~1+2+3", "~1+~+1"},
     {"grammar", "root ::= \"a\" | \"b\" never\nnever ::= \"c\" never", "a", "b~bc"},
     {"grammar", "root ::= <s> !<[0]>* <unk> \"x\"", "<s><unk>x~<s>any é<unk>x", "<s>a<s><unk>x~<s>x"},
-    {"grammar", "root ::= @without(\"<t>\" \"aab\") (@mark(\"<t>\") @mark(\"<s>\") @json({\"const\": \")\"}))?",
+    {"grammar",
+     "root ::= @without(\"<t>\" \"aab\") (@mark(\"<t>\") @mark(\"<s>\") @json({\"const\": \")\"}))?",
      "~<<t é aa~a<t><s>\")\"", "aaab~<t>~<t>a<t><s>\")\"~<s>"},
 };
 
-static void check_texts(const omni_model *model, om_constraint *constraint, const char *texts, bool good)
+static void check_texts(const omni_model *model, om_constraint *constraint, const char *texts,
+                        bool good)
 {
     for (const char *at = texts;; at++) {
         const char *text = test_format("%.*s", (int)strcspn(at, "~"), at);
@@ -99,13 +101,23 @@ END_TEST
 static void check_refused(const char *key, const char *source, omni_status status, const char *part)
 {
     omni_sampler *sampler;
-    FAILS(omni_sampler_create(model_with("bytes"), constrained("", key, source), &sampler, &test_error),
-          status, part);
+    FAILS(
+        omni_sampler_create(model_with("bytes"), constrained("", key, source), &sampler, &test_error),
+        status, part);
 }
 
-#define SCHEMA(text, status, part) {"json_schema", text, part, OMNI_ERROR_##status}
-#define REGEX(text, status, part) {"regex", text, part, OMNI_ERROR_##status}
-#define GBNF(text, status, part) {"grammar", text, part, OMNI_ERROR_##status}
+#define SCHEMA(text, status, part)                     \
+    {                                                  \
+        "json_schema", text, part, OMNI_ERROR_##status \
+    }
+#define REGEX(text, status, part)                \
+    {                                            \
+        "regex", text, part, OMNI_ERROR_##status \
+    }
+#define GBNF(text, status, part)                   \
+    {                                              \
+        "grammar", text, part, OMNI_ERROR_##status \
+    }
 static const struct {
     const char *key, *source, *part;
     omni_status status;
@@ -127,11 +139,13 @@ static const struct {
     SCHEMA("{\"required\": [1]}", ARGUMENT, "\"required\""),
     SCHEMA("{\"$ref\": \"#/$defs/a\"}", ARGUMENT, "leads nowhere"),
     SCHEMA("{\"$ref\": \"other.json\"}", UNSUPPORTED, "outside the schema"),
+    SCHEMA("{\"exclusiveMinimum\": 1.7976931348623157e308}", ARGUMENT, "no output"),
     SCHEMA("{\"$ref\": \"#\"}", LIMIT, "loop"),
     SCHEMA("{\"anyOf\": [{\"$ref\": \"#\"}, {\"$ref\": \"#\"}]}", LIMIT, "loop"),
     SCHEMA("{\"type\": \"integer\", \"minimum\": 1.2, \"maximum\": 1.8}", ARGUMENT, "no output"),
     SCHEMA("{\"pattern\": \"^(aa)+$\", \"minLength\": 3, \"maxLength\": 3}", ARGUMENT, "no output"),
-    SCHEMA("{\"properties\": {\"a\": {\"$ref\": \"#\"}}, \"required\": [\"a\"]}", ARGUMENT, "no output"),
+    SCHEMA("{\"properties\": {\"a\": {\"$ref\": \"#\"}}, \"required\": [\"a\"]}", ARGUMENT,
+           "no output"),
     SCHEMA("{\"pattern\": \"a\", \"minLength\": 2000000000}", LIMIT, "too complex"),
     REGEX("(a", ARGUMENT, "missing )"),
     REGEX("a)", ARGUMENT, "unmatched )"),

@@ -1,8 +1,8 @@
 /* Constraints in samplers. tests/command has them in a generator. */
 #include "harness.h"
 
-#include "grammar/masks.h"
 #include "grammar/compile.h"
+#include "grammar/masks.h"
 #include "sampling/sampler.h"
 #include "text/utf8.h"
 
@@ -13,7 +13,8 @@ enum { MOST = 512, LONGEST = 400 }; /* ids in a vocabulary, and tokens in an out
 
 static const char *const tokenizers[] = {"bytes", "pieces"};
 static const char schema[] =
-    "{\"properties\": {\"a\": {\"maxLength\": 9}, \"b\": {\"pattern\": \"^[a-z ]+$\", \"maxLength\": 5},"
+    "{\"properties\": {\"a\": {\"maxLength\": 9}, \"b\": {\"pattern\": \"^[a-z ]+$\", \"maxLength\": "
+    "5},"
     "\"c\": {\"items\": {\"minimum\": 3}, \"maxItems\": 2}}, \"required\": [\"a\", \"b\"]}";
 
 static omni_sampler *sampler_for(const omni_model *model, const omni_options *options)
@@ -31,8 +32,8 @@ static omni_status draw(const omni_model *model, omni_sampler *sampler, const in
     uint64_t state = count;
     for (size_t i = 0; i < MOST; i++)
         logits[i] = test_uniform(&state);
-    return omni_sampler_sample(sampler, logits, model->description.vocab_size, tokens, count, 1, token,
-                               &test_error);
+    return omni_sampler_sample(sampler, logits, model->description.vocab_size, tokens, count, 1,
+                               token, &test_error);
 }
 
 static size_t run_to_end(const omni_model *model, omni_sampler *sampler, int32_t *tokens)
@@ -40,6 +41,7 @@ static size_t run_to_end(const omni_model *model, omni_sampler *sampler, int32_t
     size_t count = 1;
     for (tokens[0] = BOS; tokens[count - 1] != EOS; count++) {
         ck_assert_uint_lt(count, LONGEST);
+        tokens[count] = EOS;
         OK(draw(model, sampler, tokens, count, &tokens[count]));
     }
     return count;
@@ -89,8 +91,8 @@ START_TEST(output_is_whole_characters_and_no_control_token)
 {
     omni_model *model = model_with(tokenizers[_i]);
     for (int seed = 0; seed < 20; seed++) {
-        omni_sampler *sampler =
-            sampler_for(model, constrained(test_format("seed=%d top_k=0", seed), "regex", "[^a]{30}"));
+        omni_sampler *sampler = sampler_for(
+            model, constrained(test_format("seed=%d top_k=0", seed), "regex", "[^a]{30}"));
         int32_t tokens[LONGEST];
         size_t count = run_to_end(model, sampler, tokens), characters = 0, length;
         const om_lexicon *lexicon;
@@ -114,13 +116,15 @@ END_TEST
 START_TEST(the_mask_comes_before_top_k)
 {
     omni_model *model = model_with("bytes");
-    omni_sampler *sampler = sampler_for(model, constrained("top_k=1", "grammar", "root ::= <[70]> | <[300]>"));
+    omni_sampler *sampler =
+        sampler_for(model, constrained("top_k=1", "grammar", "root ::= <[70]> | <[300]>"));
     float logits[MOST] = {[5] = 50, [EOS] = 40, [70] = -3, [300] = -2};
     int32_t token;
     size_t size = model->description.vocab_size;
     OK(omni_sampler_sample(sampler, logits, size, NULL, 0, 0, &token, &test_error));
     ck_assert_int_eq(token, 300);
-    OK(omni_sampler_sample(sampler, logits, size, (int32_t[]){9, -1, 300}, 3, 1, &token, &test_error));
+    OK(omni_sampler_sample(sampler, logits, size, (int32_t[]){9, -1, 300}, 3, 1, &token,
+                           &test_error));
     ck_assert_int_eq(token, EOS);
     FAILS(omni_sampler_sample(sampler, logits, size, (int32_t[]){9}, 1, 0, &token, &test_error),
           OMNI_ERROR_ARGUMENT, "does not allow id 9");
@@ -181,8 +185,8 @@ END_TEST
 /* A failure while sampling leaves a sampler that gives the right token at the next try. */
 START_TEST(each_allocation_may_fail)
 {
-    omni_options *options = constrained(
-        "seed=1", "grammar", test_format("root ::= @mark(\"x\") @json(%s)", schema));
+    omni_options *options =
+        constrained("seed=1", "grammar", test_format("root ::= @mark(\"x\") @json(%s)", schema));
     omni_model *model = model_with("bytes");
     int32_t tokens[LONGEST], token;
     omni_sampler *sampler = sampler_for(model, options);

@@ -164,7 +164,9 @@ class Babbler:
             logits = self.short * (2 + seed % 3 * 2) + self.closing * min(1 + count / 16, 4)
             logits[self.end] = 2
             data = c.c_void_p(logits.ctypes.data)
-            library.call("sampler_sample", sampler, data, library.size, tokens, count, 0, c.byref(token))
+            library.call(
+                "sampler_sample", sampler, data, library.size, tokens, count, 0, c.byref(token)
+            )
             if token.value == self.end:
                 text = b"".join(self.spellings[t] for t in tokens[:count])
                 break
