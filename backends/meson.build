@@ -6,3 +6,6 @@ backend_dep = declare_dependency(
 backends = {}
 subdir('reference')
 subdir('cpu')
+subdir('gpu')
+subdir('vulkan')
+subdir('opencl')

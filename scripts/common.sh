@@ -9,6 +9,9 @@ declare -A packages=(
     [build]="gcc libc6-dev meson ninja-build pkgconf|pkg-config ca-certificates libjson-c-dev
              libpcre2-dev libutf8proc-dev libxxhash-dev libzip-dev libedit-dev libssl-dev
              libcurl4-openssl-dev|libcurl4-gnutls-dev|libcurl4-nss-dev libmicrohttpd-dev"
+    [gpu]="glslc libvulkan-dev ocl-icd-opencl-dev"
+    [gpu_test]="mesa-vulkan-drivers vulkan-validationlayers pocl-opencl-icd"
+    [gpu_bundle]="libegl1 libxext6"
     [test]="check locales openssl python3"
     [cross]="gcc-aarch64-linux-gnu libc6-dev-arm64-cross libsimde-dev qemu-user"
     [lint]="clang-format clang-tidy git python3-venv shellcheck"
@@ -53,7 +56,7 @@ configure() {
 
 # The configuration that test and lint share, so that neither makes the other build again.
 configure_strictly() {
-    configure -Dwerror=true -Dtools=enabled -Dtests=enabled
+    configure -Dwerror=true -Dtools=enabled -Dtests=enabled -Dvulkan=enabled -Dopencl=enabled
 }
 
 # compile [TARGET...]

@@ -5,11 +5,16 @@
 #include "loader/search.h"
 
 #include <dlfcn.h>
+#include <glob.h>
+#include <inttypes.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum { MAX_DEVICES = 16 };
+
+/* Those of Mesa and most others, NVIDIA, WSL and Mali. */
+#define GPU_NODES "/dev/{dri/renderD*,nvidia[0-9]*,dxg,mali[0-9]*}"
 
 typedef struct plugin {
     struct plugin *next;
@@ -114,6 +119,22 @@ static omni_status device_describe(const plugin *self, uint32_t index, om_device
     return om_device_check(device, result, &why, error);
 }
 
+static omni_status open_index(const omni_runtime *runtime, plugin *self, uint32_t index,
+                              om_device device, const om_device **opened, omni_error **error)
+{
+    if (!self->devices[index].backend) {
+        omni_message why = {0};
+        int32_t result =
+            self->backend->device_open(&host, index, runtime->threads, &device.handle, &why);
+        OM_TRY(om_device_check(&device, result, &why, error));
+        if (runtime->threads)
+            device.info.threads = runtime->threads;
+        self->devices[index] = device;
+    }
+    *opened = &self->devices[index];
+    return OMNI_OK;
+}
+
 /* `wanted` is an index, or a part of a device's name. */
 static omni_status device_open(omni_runtime *runtime, const char *name, const char *wanted,
                                const om_device **opened, omni_error **error)
@@ -129,18 +150,7 @@ static omni_status device_open(omni_runtime *runtime, const char *name, const ch
         if (++index == MAX_DEVICES || device_describe(self, index, &device, NULL))
             return om_fail(error, OMNI_ERROR_BACKEND, "backend %s has no device \"%s\"", name,
                            wanted);
-
-    if (!self->devices[index].backend) {
-        omni_message why = {0};
-        int32_t result =
-            self->backend->device_open(&host, index, runtime->threads, &device.handle, &why);
-        OM_TRY(om_device_check(&device, result, &why, error));
-        if (runtime->threads)
-            device.info.threads = runtime->threads;
-        self->devices[index] = device;
-    }
-    *opened = &self->devices[index];
-    return OMNI_OK;
+    return open_index(runtime, self, index, device, opened, error);
 }
 
 static omni_status named_device(omni_runtime *runtime, const char *backend, const om_device **device,
@@ -150,19 +160,57 @@ static omni_status named_device(omni_runtime *runtime, const char *backend, cons
     char *name = om_format("%.*s", (int)length, backend);
     if (!name)
         return om_no_memory(error);
-    pthread_mutex_lock(&runtime->lock);
     omni_status status =
         device_open(runtime, name, backend + length + (backend[length] == ':'), device, error);
-    pthread_mutex_unlock(&runtime->lock);
     om_free(name);
     return status;
 }
 
-omni_status om_runtime_device(omni_runtime *runtime, const char *backend, const om_device **device,
-                              omni_error **error)
+/* The first real GPU with room that opens, or NULL. `*any` says whether the backend has one at all.
+ */
+static const om_device *fitting_gpu(omni_runtime *runtime, const char *name, uint64_t bytes,
+                                    bool *any)
 {
-    /* `reference` is too slow to be anyone's silent fallback. */
-    OM_TRY(named_device(runtime, strcmp(backend, "auto") == 0 ? "cpu" : backend, device, error));
+    plugin *self;
+    om_device device;
+    const om_device *opened = NULL;
+    if (plugin_get(runtime, name, &self, NULL))
+        return NULL;
+    for (uint32_t i = 0; !opened && i < MAX_DEVICES && !device_describe(self, i, &device, NULL);
+         i++) {
+        *any |= device.info.is_gpu;
+        if (device.info.is_gpu && bytes <= device.info.memory)
+            open_index(runtime, self, i, device, &opened, NULL);
+    }
+    return opened;
+}
+
+/* Merely asking a software driver costs time and memory, and PoCL installs signal handlers. So none
+ * is asked on a machine without a GPU, and OpenCL only where Vulkan sees none. `reference` is too
+ * slow to be anyone's silent fallback. */
+static omni_status best_device(omni_runtime *runtime, uint64_t bytes, const om_device **device,
+                               omni_error **error)
+{
+    glob_t nodes;
+    bool any = false, probe = !glob(GPU_NODES, GLOB_BRACE | GLOB_NOSORT, NULL, &nodes);
+    globfree(&nodes);
+    const om_device *gpu = probe ? fitting_gpu(runtime, "vulkan", bytes, &any) : NULL;
+    if (probe && !any)
+        gpu = fitting_gpu(runtime, "opencl", bytes, &any);
+    if (!gpu)
+        return named_device(runtime, "cpu", device, error);
+    *device = gpu;
+    return OMNI_OK;
+}
+
+omni_status om_runtime_device(omni_runtime *runtime, const char *backend, uint64_t bytes,
+                              const om_device **device, omni_error **error)
+{
+    pthread_mutex_lock(&runtime->lock);
+    omni_status status = strcmp(backend, "auto") == 0 ? best_device(runtime, bytes, device, error)
+                                                      : named_device(runtime, backend, device, error);
+    pthread_mutex_unlock(&runtime->lock);
+    OM_TRY(status);
     char *line = runtime->log.write
                      ? om_format("using %s: %s", (*device)->backend_name, (*device)->info.name.text)
                      : NULL;
@@ -226,7 +274,9 @@ static void describe_plugin(omni_runtime *runtime, const char *name, om_bytes *o
              i < MAX_DEVICES && !device_describe(self, i, &device, i ? NULL : &reason); i++) {
             om_bytes_add_text(out, i ? ", {" : "{");
             om_json_member(out, "name", device.info.name.text);
-            om_bytes_printf(out, ", \"threads\": %u}", device.info.threads);
+            om_bytes_printf(out, ", \"threads\": %u, \"gpu\": %s, \"memory_bytes\": %" PRIu64 "}",
+                            device.info.threads, device.info.is_gpu ? "true" : "false",
+                            device.info.memory);
         }
     om_bytes_add_text(out, "], ");
     om_json_member(out, "path", self ? self->path : "");

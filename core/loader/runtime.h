@@ -13,9 +13,10 @@ typedef struct om_device {
 } om_device;
 
 omni_runtime *om_runtime_retain(omni_runtime *runtime);
-/* Finds and opens the device that a "backend" option names. */
-omni_status om_runtime_device(omni_runtime *runtime, const char *backend, const om_device **device,
-                              omni_error **error);
+/* Finds and opens the device that a "backend" option names. `auto` takes a GPU only if `bytes` fit.
+ */
+omni_status om_runtime_device(omni_runtime *runtime, const char *backend, uint64_t bytes,
+                              const om_device **device, omni_error **error);
 /* Turns what a vtable slot returned into a status, and an error that names the backend. */
 omni_status om_device_check(const om_device *device, int32_t result, const omni_message *why,
                             omni_error **error);

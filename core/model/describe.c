@@ -51,19 +51,43 @@ static uint64_t cache_slots(const om_description *model, const om_cache_limits *
     return slots;
 }
 
+static uint64_t slot_bytes(const om_description *model, const om_cache_limits *limits)
+{
+    return (limits->byte_kv ? 2ULL : 4ULL) * model->kv_heads * model->head_size;
+}
+
+static uint64_t weight_bytes(const om_description *model)
+{
+    uint64_t bytes = 0;
+    for (uint32_t i = 0; i < model->weight_count; i++)
+        bytes += om_weight_bytes(&model->weights[i]);
+    return bytes;
+}
+
+/* Few contexts are ever filled, so a cache whose size was not asked for counts with a usual one. */
+uint64_t om_model_device_bytes(const om_description *model, const omni_options *options)
+{
+    enum { USUAL_TOKENS = 8192, SCRATCH_BYTES = 256 << 20 };
+    om_cache_limits limits;
+    if (om_cache_limits_for(model, options, &limits, NULL) || limits.byte_kv)
+        return UINT64_MAX;
+    if (!om_option_int(options, OM_OPT_CONTEXT) && !om_option_int(options, OM_OPT_CACHE_TOKENS))
+        limits.capacity = OM_MIN(limits.capacity, USUAL_TOKENS);
+    return weight_bytes(model) + slot_bytes(model, &limits) * cache_slots(model, &limits) +
+           SCRATCH_BYTES;
+}
+
 omni_status om_model_json(const omni_model *model, const omni_options *options, omni_buffer **json,
                           omni_error **error)
 {
     const om_description *sizes = &model->description;
     om_cache_limits limits;
     OM_TRY(om_cache_limits_for(sizes, options, &limits, error));
-    uint64_t parameters = 0, weight_bytes = 0;
+    uint64_t parameters = 0;
     for (uint32_t i = 0; i < sizes->weight_count; i++) {
         const omni_weight_desc *weight = &sizes->weights[i];
         parameters += (uint64_t)weight->stack * weight->rows * weight->columns;
-        weight_bytes += om_weight_bytes(weight);
     }
-    uint64_t slot_bytes = (limits.byte_kv ? 2ULL : 4ULL) * sizes->kv_heads * sizes->head_size;
 
     om_bytes out = {0};
     om_bytes_add_text(&out, "{");
@@ -92,10 +116,11 @@ omni_status om_model_json(const omni_model *model, const omni_options *options, 
     for (size_t i = 0; i < count; i++)
         om_bytes_printf(&out, "%s%d", i ? ", " : "", stops[i]);
     om_bytes_add_text(&out, "]");
-    add_number(&out, "weight_bytes", weight_bytes);
-    add_number(&out, "kv_bytes_per_token", slot_bytes * sizes->layer_count);
+    add_number(&out, "weight_bytes", weight_bytes(sizes));
+    add_number(&out, "kv_bytes_per_token", slot_bytes(sizes, &limits) * sizes->layer_count);
     add_number(&out, "cache_tokens", limits.capacity);
-    add_number(&out, "memory_bytes", weight_bytes + slot_bytes * cache_slots(sizes, &limits));
+    add_number(&out, "memory_bytes",
+               weight_bytes(sizes) + slot_bytes(sizes, &limits) * cache_slots(sizes, &limits));
     if (model->device) {
         add_text(&out, "backend", model->device->backend_name);
         add_text(&out, "device", model->device->info.name.text);

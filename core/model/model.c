@@ -85,7 +85,8 @@ static omni_status read_model(const char *path, const omni_options *options, loa
     omni_status status = OMNI_OK;
     if (model->runtime) {
         OM_TRY(om_runtime_device(model->runtime, om_option_text(options, OM_OPT_BACKEND),
-                                 &model->device, error));
+                                 om_model_device_bytes(&model->description, options), &model->device,
+                                 error));
         if (om_option_int(options, OM_OPT_SHORTCUTS))
             invite_packing(&model->description);
         thread = om_thread_start(read_tokenizer, load);

@@ -21,5 +21,7 @@ struct omni_model {
 /* The object of omni_model_inspect. `device` is NULL in a model that was not loaded. */
 omni_status om_model_json(const omni_model *model, const omni_options *options, omni_buffer **json,
                           omni_error **error);
+/* What a GPU must have free for `auto` to choose it; the most there is if the options need `cpu`. */
+uint64_t om_model_device_bytes(const om_description *model, const omni_options *options);
 
 #endif

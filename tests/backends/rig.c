@@ -6,6 +6,35 @@
 
 enum { MOST_ROWS = 2048 };
 
+#define CODES(bits, zero, group, block, sub_bits, has_min) \
+    OMNI_CODES, bits, zero, group, block, OMNI_F16, sub_bits, has_min
+#define TABLE                                                                  \
+    1,                                                                         \
+    {                                                                          \
+        -128, -99, -80, -61, -45, -31, -19, -8, 1, 12, 26, 40, 55, 73, 95, 127 \
+    }
+
+const omni_format rig_formats[RIG_FORMATS] = {
+    {.type = OMNI_F32},
+    {.type = OMNI_F16},
+    {.type = OMNI_BF16},
+    {CODES(8, 128, 32, 32, 0, 0), 0, {0}},
+    {CODES(6, 32, 32, 32, 0, 0), 0, {0}},
+    {CODES(6, 32, 16, 256, 8, 0), 0, {0}},
+    {CODES(5, 16, 32, 32, 0, 0), 0, {0}},
+    {CODES(5, 0, 32, 32, 0, 1), 0, {0}},
+    {CODES(5, 0, 32, 256, 8, 1), 0, {0}},
+    {CODES(4, 8, 32, 32, 0, 0), 0, {0}},
+    {CODES(4, 0, 32, 32, 0, 1), 0, {0}},
+    {CODES(4, 0, 32, 256, 8, 1), 0, {0}},
+    {CODES(4, 0, 32, 32, 0, 0), TABLE},
+    {CODES(4, 0, 32, 256, 8, 0), TABLE},
+    {OMNI_CODES, 4, 0, 32, 32, OMNI_BF16, 0, 0, TABLE},
+    {CODES(3, 4, 16, 256, 8, 0), 0, {0}},
+    {CODES(2, 0, 16, 256, 4, 1), 0, {0}},
+    {.type = OMNI_BF16, .bits = 12},
+};
+
 void rig_init(rig *r, uint64_t seed)
 {
     *r = (rig){.seed = seed};
@@ -110,6 +139,32 @@ int32_t rig_input(rig *r, uint32_t rows, uint32_t width, float **data)
     return op->out;
 }
 
+uint32_t rig_columns(rig *r, const omni_format *format)
+{
+    return format->block == 256 ? 256 * rig_pick(r, 1, 2) : rig_pick(r, 1, 200);
+}
+
+int32_t rig_exact_input(rig *r, uint32_t rows, uint32_t columns, float unit, bool extreme)
+{
+    float *data;
+    int32_t value = rig_input(r, rows, columns, &data);
+    for (size_t i = 0; i < (size_t)rows * columns; i++) {
+        bool first = i % columns % 32 == 0;
+        if (first)
+            data[i] = unit * (rig_pick(r, 0, 1) ? 127.0f : -127.0f);
+        else
+            data[i] = extreme ? data[i - 1] : unit * ((float)rig_pick(r, 0, 254) - 127);
+    }
+    return value;
+}
+
+omni_op *rig_matmul(rig *r, omni_format format, int32_t in, uint32_t outputs, bool extreme)
+{
+    omni_op *op = rig_op(r, OMNI_OP_MATMUL, in, outputs);
+    op->weight = rig_matrix(r, format, 1, outputs, r->widths[in], extreme);
+    return op;
+}
+
 static void write_weight(const rig *r, const omni_backend *backend, void *weights, uint32_t index)
 {
     const omni_weight_desc *desc = &r->descs[index];
@@ -133,13 +188,14 @@ static void write_weight(const rig *r, const omni_backend *backend, void *weight
         }
 }
 
-void rig_run(const rig *r, const char *tier, uint32_t threads, const omni_step *steps, size_t count)
+void rig_run(const rig *r, const rig_target *target, uint32_t threads, const omni_step *steps,
+             size_t count)
 {
-    setenv("OMNI_CPU_TIER", tier ? tier : "", 1);
-    omni_runtime *runtime;
+    static uint8_t generated[MOST_ROWS];
+    memset(generated, 1, sizeof generated);
+    omni_runtime *runtime = rig_runtime(target, threads);
     const om_device *device;
-    OK(omni_runtime_create(test_options(test_format("threads=%u", threads)), &runtime, &test_error));
-    OK(om_runtime_device(runtime, tier ? "cpu" : "reference", &device, &test_error));
+    OK(om_runtime_device(runtime, target ? target->backend : "reference", 0, &device, &test_error));
     const omni_backend *backend = device->backend;
     void *weights, *pool, *program;
     omni_message why = {0};
@@ -150,8 +206,11 @@ void rig_run(const rig *r, const char *tier, uint32_t threads, const omni_step *
     ck_assert(!backend->program_create(device->handle, &r->program, weights, pool, &program, &why));
     if (r->adapter)
         r->adapter->weights = weights;
-    for (size_t i = 0; i < count; i++)
-        ck_assert(!backend->program_run(program, &steps[i], &why));
+    for (size_t i = 0; i < count; i++) {
+        omni_step step = steps[i];
+        step.generated = target && target->generated ? generated : step.generated;
+        ck_assert_msg(!backend->program_run(program, &step, &why), "%s", why.text);
+    }
     if (r->keys)
         ck_assert(!backend->pool_read(pool, 1, 1, steps[count - 1].segments->pages[1][0],
                                       OMNI_PAGE_TOKENS, r->keys, r->values, &why));
@@ -183,7 +242,7 @@ omni_step rig_step(uint32_t first, uint32_t rows, omni_segment *segment, float *
     };
 }
 
-double rig_compare(rig *r, const char *tier, uint32_t rows)
+double rig_compare(rig *r, const rig_target *target, uint32_t rows)
 {
     const omni_op *last = &r->ops[r->program.op_count - 1];
     size_t width = last->width;
@@ -193,7 +252,7 @@ double rig_compare(rig *r, const char *tier, uint32_t rows)
     omni_step step = rig_step(0, rows, &segment, &wanted);
     rig_run(r, NULL, 1, &step, 1);
     step.taps = &got;
-    rig_run(r, tier, 2, &step, 1);
+    rig_run(r, target, 2, &step, 1);
     double worst = 0;
     for (size_t row = 0; row < rows; row++) {
         double error = test_relative_error(got + row * width, wanted + row * width, width);

@@ -2,11 +2,12 @@
 #ifndef TESTS_BACKENDS_RIG_H
 #define TESTS_BACKENDS_RIG_H
 
-#include "loader/runtime.h"
-#include "support/support.h"
+#include "targets.h"
 
-enum { RIG_WEIGHTS = 16, RIG_OPS = 16, RIG_VALUES = 12 };
-#define RIG_TIERS ((int)test_tier_count())
+enum { RIG_WEIGHTS = 16, RIG_OPS = 16, RIG_VALUES = 12, RIG_FORMATS = 18 };
+
+/* f32, f16, bf16, and then codes from 8 bits down. */
+extern const omni_format rig_formats[RIG_FORMATS];
 
 typedef struct {
     uint64_t seed;
@@ -35,12 +36,19 @@ int32_t rig_vector(rig *r, uint32_t count);
 omni_op *rig_op(rig *r, uint32_t kind, int32_t in, uint32_t width);
 /* A new value whose row t is row t of `*data`, which the caller may change. */
 int32_t rig_input(rig *r, uint32_t rows, uint32_t width, float **data);
+/* A number of columns that the format can have. */
+uint32_t rig_columns(rig *r, const omni_format *format);
+/* Inputs that bf16 and int8 both hold exactly, so that any fault shows above f32's rounding. */
+int32_t rig_exact_input(rig *r, uint32_t rows, uint32_t columns, float unit, bool extreme);
+omni_op *rig_matmul(rig *r, omni_format format, int32_t in, uint32_t outputs, bool extreme);
 
-/* Runs the steps in order, on `reference` if `tier` is NULL. */
-void rig_run(const rig *r, const char *tier, uint32_t threads, const omni_step *steps, size_t count);
+/* Runs the steps in order, on `reference` if `target` is NULL. */
+void rig_run(const rig *r, const rig_target *target, uint32_t threads, const omni_step *steps,
+             size_t count);
 /* One segment of `rows` rows, in which token and position are the row's number plus `first`. */
 omni_step rig_step(uint32_t first, uint32_t rows, omni_segment *segment, float *const *tap);
-/* Taps the last op's result for `rows` rows, and returns the worst row's relative error on `tier`. */
-double rig_compare(rig *r, const char *tier, uint32_t rows);
+/* Taps the last op's result for `rows` rows, and returns the worst row's relative error on `target`.
+ */
+double rig_compare(rig *r, const rig_target *target, uint32_t rows);
 
 #endif

@@ -12,7 +12,7 @@ static omni_status open_device(const char *pairs, const char *backend)
     omni_runtime *runtime;
     const om_device *device;
     OK(omni_runtime_create(test_options(pairs), &runtime, &test_error));
-    omni_status status = om_runtime_device(runtime, backend, &device, &test_error);
+    omni_status status = om_runtime_device(runtime, backend, 0, &device, &test_error);
     omni_runtime_release(runtime);
     return status;
 }

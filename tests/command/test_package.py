@@ -65,6 +65,25 @@ class Package(Case):
         output("cc", "-Wall", "-Werror", source, "-o", program, *flags)
         self.assertEqual(output(program, self.chain_model(), "hi", env=self.env).strip(), "abc")
 
+    def test_example_plugin_builds_outside_the_tree_and_loads(self):
+        source = self.folder / "example.c"
+        source.write_text((ROOT / "plugins/example/example.c").read_text())
+        stage = self.install()
+        self.env["PKG_CONFIG_LIBDIR"] = str(next(stage.rglob("omni-plugin.pc")).parent)
+        self.env["PKG_CONFIG_SYSROOT_DIR"] = str(stage)
+        flags, folder = (
+            output("pkg-config", query, "omni-plugin", env=self.env).strip()
+            for query in ("--cflags", "--variable=plugindir")
+        )
+        plugin = f"{folder}/omni-example.so"
+        options = "-Wall -Wextra -Werror -shared -fPIC -Wl,--no-undefined"
+        output("cc", *shlex.split(f"{options} {flags}"), source, "-o", plugin)
+        omni = next(stage.rglob("bin/omni"))
+        self.assertRegex(output(omni, "backends", env=self.env), r"example:0 +an example")
+        command = [omni, "run", self.chain_model(), "-p", "hi", "--backend", "example"]
+        refused = subprocess.run(command, capture_output=True, text=True, env=self.env, timeout=120)
+        self.assertIn("backend example: the example cannot hold weights", refused.stderr)
+
 
 if __name__ == "__main__":
     main()

@@ -12,7 +12,13 @@ static void print_plugin(json_object *plugin)
         printf("%-14s unavailable: %s\n", name, reason ? reason : "no devices");
     for (size_t i = 0; i < count; i++) {
         OWNED char *choice = format("%s:%zu", name, i);
-        printf("%-14s %s\n", choice, member_text(json_object_array_get_idx(devices, i), "name"));
+        json_object *device = json_object_array_get_idx(devices, i);
+        uint64_t memory = json_object_get_uint64(json_object_object_get(device, "memory_bytes"));
+        bool gpu = json_object_get_boolean(json_object_object_get(device, "gpu"));
+        printf("%-14s %s", choice, member_text(device, "name"));
+        if (memory)
+            printf(" (%s, %.1f GiB)", gpu ? "GPU" : "not used by auto", (double)memory / (1 << 30));
+        putchar('\n');
     }
 }
 
