@@ -40,6 +40,8 @@ static void take_event(answer *result, const omni_event *event, FILE *copy, bool
     result->prompt_tokens = omni_event_get(event, OMNI_FIELD_PROMPT_TOKENS);
     result->reused_tokens = omni_event_get(event, OMNI_FIELD_PROMPT_REUSED);
     result->generated_tokens = omni_event_get(event, OMNI_FIELD_GENERATED_TOKENS);
+    result->drafted_tokens = omni_event_get(event, OMNI_FIELD_DRAFTED_TOKENS);
+    result->accepted_tokens = omni_event_get(event, OMNI_FIELD_ACCEPTED_TOKENS);
     result->stop = omni_event_get(event, OMNI_FIELD_STOP);
     if (omni_event_get(event, OMNI_FIELD_KIND) == OMNI_EVENT_PROMPT) {
         if (!result->generated_tokens && shown)
@@ -114,5 +116,8 @@ void answer_report_speed(const answer *result)
     if (result->generated_tokens > 1)
         fprintf(stderr, ", %.1f tokens/s",
                 (double)(result->generated_tokens - 1) / result->generate_seconds);
+    if (result->drafted_tokens)
+        fprintf(stderr, "; drafted: %" PRId64 " tokens, %.0f%% accepted", result->drafted_tokens,
+                100.0 * (double)result->accepted_tokens / (double)result->drafted_tokens);
     fputc('\n', stderr);
 }

@@ -10,7 +10,7 @@ typedef struct answer {
     char *text; /* the caller frees it */
     size_t length;
     int64_t stop; /* OMNI_STOP_* */
-    int64_t prompt_tokens, reused_tokens, generated_tokens;
+    int64_t prompt_tokens, reused_tokens, generated_tokens, drafted_tokens, accepted_tokens;
     double prompt_seconds, generate_seconds;
 } answer;
 

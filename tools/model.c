@@ -31,7 +31,30 @@ char *model_path(const args *line, hub_part part)
     return hub_get(name, part);
 }
 
+/* Of the line's options only the backend applies to it. */
+static omni_model *load_draft(const args *line, omni_runtime *runtime)
+{
+    args own = *line;
+    own.model = args_text(line, "draft");
+    if (!own.model)
+        return NULL;
+    OWNED char *path = model_path(&own, HUB_MODEL);
+    omni_options *options;
+    omni_model *draft;
+    CHECK(omni_options_create(&options, &error));
+    if (args_text(line, "backend"))
+        CHECK(omni_options_set(options, "backend", args_text(line, "backend"), &error));
+    CHECK(omni_model_load(runtime, path, options, &draft, &error));
+    omni_options_release(options);
+    return draft;
+}
+
 omni_model *model_load(const args *line)
+{
+    return model_load_with_draft(line, NULL);
+}
+
+omni_model *model_load_with_draft(const args *line, omni_model **draft)
 {
     omni_runtime *runtime;
     omni_model *model;
@@ -46,6 +69,8 @@ omni_model *model_load(const args *line)
         omni_adapter_release(adapter);
     }
     progress_attach(line->options, NULL);
+    if (draft)
+        *draft = load_draft(line, runtime);
     omni_runtime_release(runtime);
     return model;
 }

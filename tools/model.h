@@ -9,6 +9,8 @@
 char *model_path(const args *line, hub_part part);
 /* Also puts the adapter of --lora in the line's options. */
 omni_model *model_load(const args *line);
+/* Also loads the model of --draft in the same runtime, or gives NULL for it. */
+omni_model *model_load_with_draft(const args *line, omni_model **draft);
 json_object *model_description(const omni_model *model);
 const omni_tokenizer *model_tokenizer(const args *line, const omni_model *model);
 

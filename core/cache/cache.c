@@ -87,6 +87,19 @@ omni_status omni_cache_create(omni_model *model, const omni_options *options, om
     return status;
 }
 
+omni_status om_cache_add_rough(omni_cache *cache, void *weights, uint32_t rows, omni_error **error)
+{
+    if (cache->rough_program)
+        return OMNI_OK;
+    const om_device *device = cache->model->device;
+    cache->rough_desc = cache->graph.program;
+    cache->rough_desc.max_rows = rows;
+    omni_message why = {0};
+    int32_t result = device->backend->program_create(device->handle, &cache->rough_desc, weights,
+                                                     cache->pool, &cache->rough_program, &why);
+    return om_device_check(device, result, &why, error);
+}
+
 static void collect_released(omni_cache *cache)
 {
     for (omni_session *session = atomic_exchange(&cache->released, NULL), *next; session;
@@ -118,6 +131,8 @@ void omni_cache_release(omni_cache *cache)
     const omni_backend *backend = cache->model->device->backend;
     if (cache->program)
         backend->program_destroy(cache->program);
+    if (cache->rough_program)
+        backend->program_destroy(cache->rough_program);
     if (cache->pool)
         backend->pool_destroy(cache->pool);
     for (size_t g = 0; g < OMNI_MAX_GROUPS; g++)

@@ -38,7 +38,12 @@ typedef struct om_results {
     uint32_t top_count; /* as in omni_step */
     int32_t *top_tokens;
     float *hidden; /* after the final norm */
+    bool rough;    /* from the rough weights; the caller then truncates the K and V that they store */
 } om_results;
+
+/* Lets steps of up to `rows` use other weights of the same shapes, over the same pages. Calls after
+ * the first that succeeds do nothing. */
+omni_status om_cache_add_rough(omni_cache *cache, void *weights, uint32_t rows, omni_error **error);
 
 /* Appends the feeds in exactly one step. Their sessions are left without logits. */
 omni_status om_cache_run(omni_cache *cache, const om_feed *feeds, size_t count,

@@ -33,6 +33,8 @@ struct omni_cache {
     om_cache_limits limits;
     om_graph graph;
     void *pool, *program; /* the backend's */
+    omni_program_desc rough_desc;
+    void *rough_program; /* or NULL */
     om_page_pool pages[OMNI_MAX_GROUPS];
 
     /* Room for one step. */

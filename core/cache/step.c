@@ -44,7 +44,8 @@ static void add_part(omni_cache *cache, const om_part *part, omni_step *step)
         cache->output_rows[step->output_count++] = row;
 }
 
-omni_status om_cache_step(omni_cache *cache, uint32_t count, omni_step *step, omni_error **error)
+static omni_status step_with(omni_cache *cache, void *program, uint32_t count, omni_step *step,
+                             omni_error **error)
 {
     step->size = sizeof *step;
     step->tokens = cache->tokens;
@@ -60,11 +61,16 @@ omni_status om_cache_step(omni_cache *cache, uint32_t count, omni_step *step, om
     }
     const om_device *device = cache->model->device;
     omni_message why = {0};
-    int32_t result = device->backend->program_run(cache->program, step, &why);
+    int32_t result = device->backend->program_run(program, step, &why);
     OM_TRY(om_device_check(device, result, &why, error));
     for (const om_part *part = cache->parts; part < cache->parts + count; part++)
         om_pages_commit(part->session, part->rows);
     return OMNI_OK;
+}
+
+omni_status om_cache_step(omni_cache *cache, uint32_t count, omni_step *step, omni_error **error)
+{
+    return step_with(cache, cache->program, count, step, error);
 }
 
 omni_status om_cache_logits(omni_cache *cache, size_t rows, omni_error **error)
@@ -153,7 +159,8 @@ static omni_status run_once(omni_cache *cache, const om_feed *feeds, size_t coun
         cache->taps[om_tap(model, OM_TAP_HIDDEN, model->layer_count)] = results->hidden;
         step.taps = cache->taps;
     }
-    return om_cache_step(cache, count, &step, error);
+    return step_with(cache, results->rough ? cache->rough_program : cache->program, count, &step,
+                     error);
 }
 
 omni_status om_cache_run(omni_cache *cache, const om_feed *feeds, size_t count,

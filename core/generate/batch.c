@@ -3,11 +3,11 @@
 #include "model/model.h"
 
 omni_status om_batch_init(om_batch *batch, const omni_model *model, omni_cache *cache, size_t chunk,
-                          bool shortcuts, omni_error **error)
+                          bool device_top_k, omni_error **error)
 {
     batch->model = model;
     batch->cache = cache;
-    if (shortcuts)
+    if (device_top_k)
         batch->max_top_count =
             OM_MIN(model->device->info.max_top_count, model->description.vocab_size);
     batch->feeds = om_alloc(chunk, sizeof(om_feed));
@@ -30,7 +30,7 @@ void om_batch_free(om_batch *batch)
 
 void om_batch_clear(om_batch *batch)
 {
-    batch->count = batch->rows = batch->scored_rows = 0;
+    batch->count = batch->rows = batch->scored_rows = batch->drafted_rows = 0;
 }
 
 static bool is_scoring(const om_request *request)
@@ -59,6 +59,22 @@ void om_batch_add(om_batch *batch, om_request *request, size_t rows)
         .generated = om_is_generated(request->fed, request->prompt_count),
         .outputs = end - OM_MIN(settled, end),
     };
+}
+
+void om_batch_add_draft(om_batch *batch, size_t index, size_t rows)
+{
+    batch->rows += rows;
+    batch->drafted_rows += rows;
+    batch->feeds[index].count += rows;
+    batch->feeds[index].outputs += rows;
+    batch->requests[index]->ahead = rows;
+    batch->requests[index]->drafted += rows;
+}
+
+bool om_batch_reserve(om_batch *batch, size_t rows, size_t width, size_t top)
+{
+    return om_reserve(&batch->logits, &batch->logits_capacity, rows * width, sizeof(float)) &&
+           om_reserve(&batch->top_tokens, &batch->top_capacity, rows * top, sizeof(int32_t));
 }
 
 /* Moves the requests for embeddings to the end, and returns how many come before them. */
@@ -90,8 +106,8 @@ static size_t count_outputs(const om_batch *batch, size_t first, size_t end)
 static size_t advance(om_request *request, const om_feed *feed)
 {
     request->progressed = !om_request_is_generating(request);
-    request->fed += feed->count;
-    return request->fed - feed->outputs;
+    request->fed += feed->count - request->ahead;
+    return request->fed + request->ahead - feed->outputs;
 }
 
 /* How many of the best logits serve every request before `end`, or 0 if one needs them all. */
@@ -114,8 +130,7 @@ static omni_status run_for_logits(om_batch *batch, size_t end, omni_error **erro
 {
     size_t outputs = count_outputs(batch, 0, end), top = top_count(batch, end);
     size_t width = top ? top : batch->model->description.vocab_size;
-    if (!om_reserve(&batch->logits, &batch->logits_capacity, outputs * width, sizeof(float)) ||
-        !om_reserve(&batch->top_tokens, &batch->top_capacity, outputs * top, sizeof(int32_t)))
+    if (!om_batch_reserve(batch, outputs, width, top))
         return om_no_memory(error);
     om_results results = {outputs ? batch->logits : NULL, top, .top_tokens = batch->top_tokens};
     OM_TRY(om_cache_run(batch->cache, batch->feeds, end, &results, error));
@@ -125,6 +140,7 @@ static omni_status run_for_logits(om_batch *batch, size_t end, omni_error **erro
             om_logits logits = {batch->logits + at, top ? batch->top_tokens + at : NULL, top};
             om_request_take_logits(request, &batch->row, slot++, logits);
         }
+        at += request->ahead * width;
     }
     return OMNI_OK;
 }

@@ -24,6 +24,10 @@ int64_t omni_event_get(const omni_event *event, int32_t field)
         return (int64_t)(request->count - request->prompt_count);
     case OMNI_FIELD_SEQUENCE:
         return request->sequence;
+    case OMNI_FIELD_DRAFTED_TOKENS:
+        return (int64_t)request->drafted;
+    case OMNI_FIELD_ACCEPTED_TOKENS:
+        return (int64_t)request->accepted;
     default:
         return -1;
     }

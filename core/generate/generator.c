@@ -186,6 +186,8 @@ omni_status omni_generator_describe(omni_generator *generator, omni_buffer **jso
         {"reused_tokens", now.totals.reused_tokens},
         {"computed_tokens", now.totals.computed_tokens},
         {"generated_tokens", now.totals.generated_tokens},
+        {"drafted_tokens", now.totals.drafted_tokens},
+        {"accepted_tokens", now.totals.accepted_tokens},
     };
     om_bytes out = {0};
     for (size_t i = 0; i < OM_COUNT(members); i++)
@@ -233,7 +235,9 @@ static omni_status pull(omni_generator *generator, const omni_event **event, omn
         while (!request && !(request = first_with_event(oldest)))
             OM_TRY(om_scheduler_step(&generator->scheduler, &generator->requests, error));
         generator->cursor = request;
+        size_t accepted = request->accepted;
         OM_TRY(om_request_event(request, &generator->scheduler.batch.row, &generator->event, error));
+        generator->scheduler.totals.accepted_tokens += request->accepted - accepted;
     } while (!generator->event.kind);
     generator->scheduler.totals.generated_tokens += generator->event.kind == OMNI_EVENT_TOKEN;
     if (generator->event.kind == OMNI_EVENT_END)
@@ -263,6 +267,15 @@ omni_status omni_generator_next(omni_generator *generator, const omni_event **ev
     OM_REQUIRE(event);
     OM_TRY(enter(generator, error));
     return leave(generator, pull(generator, event, error));
+}
+
+omni_status omni_generator_set_draft(omni_generator *generator, omni_model *draft, omni_error **error)
+{
+    OM_REQUIRE(generator);
+    OM_TRY(enter(generator, error));
+    om_scheduler *scheduler = &generator->scheduler;
+    return leave(generator, om_drafter_give(&scheduler->speculator.drafter, draft, generator->model,
+                                            &scheduler->limits, error));
 }
 
 omni_status omni_generator_save(omni_generator *generator, const int32_t *tokens, size_t count,

@@ -42,6 +42,25 @@ void om_request_take_logits(om_request *request, om_row *row, size_t slot, om_lo
     request->taken = next;
 }
 
+void om_request_drop_draft(om_request *request)
+{
+    if (request->ahead)
+        om_session_truncate(request->session, request->fed);
+    request->ahead = 0;
+}
+
+/* The token that was just chosen is the drafted one, so its row is there already. */
+static void accept_guess(om_request *request)
+{
+    om_logits *logits = &request->logits;
+    logits->values += logits->tokens ? logits->count : request->vocab_size;
+    if (logits->tokens)
+        logits->tokens += logits->count;
+    request->fed++;
+    request->ahead--;
+    request->accepted++;
+}
+
 /* ---- Events ---- */
 
 static bool is_stop_token(const om_request *request, int32_t token)
@@ -81,12 +100,14 @@ static omni_status decode(om_request *request, int32_t token, omni_event *event,
 static omni_status generate(om_request *request, om_row *row, omni_event *event, omni_error **error)
 {
     int32_t token;
-    if (!om_reserve(&request->tokens, &request->capacity, request->count + 1, sizeof token))
+    if (!om_reserve(&request->tokens, &request->capacity, request->count + 1 + OM_MOST_DRAFT,
+                    sizeof token))
         return om_no_memory(error);
     OM_TRY(om_sample(request->sampler, row, request->logits, request->vocab_size, request->tokens,
                      request->count, request->prompt_count, &token, error));
     if (token == OMNI_NONE) { /* its row is computed again, for more of its logits */
         om_session_truncate(request->session, --request->fed);
+        request->ahead = 0;
         request->misses++;
         event->kind = 0;
         return OMNI_OK;
@@ -95,9 +116,14 @@ static omni_status generate(om_request *request, om_row *row, omni_event *event,
         request->stop = OMNI_STOP_TOKEN;
     else
         OM_TRY(decode(request, token, event, error));
+    bool guessed = request->ahead && request->tokens[request->count] == token;
     request->tokens[request->count++] = token;
     if (!request->stop)
         request->stop = limit_reached(request);
+    if (guessed && !request->stop)
+        accept_guess(request);
+    else
+        om_request_drop_draft(request);
     return OMNI_OK;
 }
 

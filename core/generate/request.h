@@ -3,10 +3,22 @@
 #ifndef OM_GENERATE_REQUEST_H
 #define OM_GENERATE_REQUEST_H
 
+#include "generate/lookup.h"
 #include "reply/reply.h"
 #include "sampling/sampler.h"
 
 #include <sys/queue.h>
+
+/* A window keeps the pages for a rewind of this many tokens and one more. */
+enum { OM_MOST_DRAFT = 15 };
+
+/* Guesses at a request's tokens from `first` on. */
+typedef struct om_draft {
+    size_t first, count;
+    size_t chosen; /* the leading ones that are worth a row */
+    om_guess guesses[OM_MOST_DRAFT];
+    float chances[OM_MOST_DRAFT]; /* that each is right, with all before it */
+} om_draft;
 
 typedef struct om_request {
     TAILQ_ENTRY(om_request) link;
@@ -14,7 +26,7 @@ typedef struct om_request {
     uint32_t sequence;
     atomic_bool cancelled;
 
-    int32_t *tokens; /* the prompt, then the output */
+    int32_t *tokens; /* the prompt, then the output; past `count`, a draft */
     size_t count, capacity, prompt_count;
     size_t max_tokens, max_count;
     int32_t *stop_tokens;
@@ -44,6 +56,11 @@ typedef struct om_request {
     uint32_t misses; /* how often the best few logits were too few */
     bool progressed; /* it owes OMNI_EVENT_PROMPT */
     int32_t stop;    /* once set, it owes OMNI_EVENT_END and nothing else */
+
+    om_lookup lookup;
+    om_draft draft;
+    size_t ahead; /* drafted tokens in the session past `fed`; their rows follow `logits` */
+    size_t drafted, accepted;
 } om_request;
 
 typedef TAILQ_HEAD(om_requests, om_request) om_requests;
@@ -75,6 +92,9 @@ size_t om_request_reusable(const om_request *request);
 /* Take the output row of the token in `slot`. */
 void om_request_take_hidden(om_request *request, size_t slot, const float *hidden);
 void om_request_take_logits(om_request *request, om_row *row, size_t slot, om_logits logits);
+
+/* Takes the rest of the draft out of the session. */
+void om_request_drop_draft(om_request *request);
 
 /* False when the request can go no further without a step. */
 bool om_request_has_event(const om_request *request);

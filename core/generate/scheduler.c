@@ -11,17 +11,20 @@ omni_status om_scheduler_init(om_scheduler *scheduler, omni_model *model, const 
     OM_TRY(om_cache_limits_for(&model->description, options, &scheduler->limits, error));
     OM_TRY(omni_cache_create(model, options, &scheduler->cache, error));
     scheduler->longest = om_cache_longest(scheduler->cache);
-    scheduler->shortcuts = om_option_int(options, OM_OPT_SHORTCUTS);
+    bool shortcuts = om_option_int(options, OM_OPT_SHORTCUTS);
+    scheduler->reuses = shortcuts && om_option_int(options, OM_OPT_REUSE);
     scheduler->windowed = model->description.window;
     scheduler->prefixes.cache = scheduler->cache;
     scheduler->prefixes.limit = om_option_int(options, OM_OPT_REUSE_BYTES);
+    om_speculator_init(&scheduler->speculator, options, scheduler->limits.chunk);
     return om_batch_init(&scheduler->batch, model, scheduler->cache, scheduler->limits.chunk,
-                         scheduler->shortcuts, error);
+                         shortcuts && om_option_int(options, OM_OPT_DEVICE_TOP_K), error);
 }
 
 void om_scheduler_free(om_scheduler *scheduler)
 {
     om_prefixes_free(&scheduler->prefixes);
+    om_speculator_free(&scheduler->speculator);
     om_batch_free(&scheduler->batch);
     omni_cache_release(scheduler->cache);
 }
@@ -32,7 +35,8 @@ static void close_session(om_scheduler *scheduler, om_request *request)
 {
     if (!request->session)
         return;
-    if (scheduler->shortcuts && request->stop != OMNI_STOP_ERROR)
+    om_request_drop_draft(request);
+    if (scheduler->reuses && request->stop != OMNI_STOP_ERROR)
         om_prefixes_keep(&scheduler->prefixes, request->session);
     else
         om_session_discard(request->session);
@@ -89,7 +93,7 @@ static void consider(prefix *best, omni_session *session)
     }
 }
 
-/* Without shortcuts, only the sequences of one request share. */
+/* Without reuse, only the sequences of one request share. */
 static prefix find_prefix(const om_scheduler *scheduler, const om_requests *requests,
                           om_sequence wanted, int64_t id)
 {
@@ -97,7 +101,7 @@ static prefix find_prefix(const om_scheduler *scheduler, const om_requests *requ
     size_t left = scheduler->running;
     for (const om_request *at = TAILQ_FIRST(requests); at && left; at = TAILQ_NEXT(at, link)) {
         left -= at->session != NULL;
-        if (at->session && (scheduler->shortcuts || at->id == id))
+        if (at->session && (scheduler->reuses || at->id == id))
             consider(&best, at->session);
     }
     for (size_t i = scheduler->prefixes.count; i--;)
@@ -117,7 +121,7 @@ static bool is_coming(const om_scheduler *scheduler, const prefix *best)
 {
     const om_batch *batch = &scheduler->batch;
     size_t end = best->common + OMNI_PAGE_TOKENS;
-    for (size_t i = 0; scheduler->shortcuts && end <= best->wanted.count && i < batch->count; i++) {
+    for (size_t i = 0; scheduler->reuses && end <= best->wanted.count && i < batch->count; i++) {
         const om_request *other = batch->requests[i];
         if (other->adapter == best->wanted.adapter && other->fed < end &&
             end <= other->fed + batch->feeds[i].count &&
@@ -236,7 +240,7 @@ static omni_status plan(om_scheduler *scheduler, om_requests *requests, omni_err
 static void keep_junction(om_scheduler *scheduler, const om_request *request)
 {
     omni_session *copy;
-    if (scheduler->windowed && scheduler->shortcuts &&
+    if (scheduler->windowed && scheduler->reuses &&
         (request->fed == request->junction || request->fed == request->prompt_count) &&
         !om_session_branch(request->session, request->fed, &copy, NULL))
         om_prefixes_keep(&scheduler->prefixes, copy);
@@ -246,9 +250,10 @@ omni_status om_scheduler_step(om_scheduler *scheduler, om_requests *requests, om
 {
     om_batch *batch = &scheduler->batch;
     OM_TRY(plan(scheduler, requests, error));
-    OM_TRY(om_batch_run(batch, error));
+    OM_TRY(om_speculator_run(&scheduler->speculator, batch, error));
     scheduler->totals.steps++;
     scheduler->totals.computed_tokens += batch->rows;
+    scheduler->totals.drafted_tokens += batch->drafted_rows;
     for (size_t i = 0; i < batch->count; i++) {
         om_request *request = batch->requests[i];
         if (!request->progressed || request->stop)
@@ -285,7 +290,7 @@ omni_status om_scheduler_restore(om_scheduler *scheduler, const char *path,
         om_prefixes_free(&scheduler->prefixes);
     if (status) /* with more room, or for the reason */
         OM_TRY(omni_session_restore_file(cache, path, options, &session, NULL, note, error));
-    if (scheduler->shortcuts)
+    if (scheduler->reuses)
         om_prefixes_keep(&scheduler->prefixes, session);
     else
         om_session_discard(session);

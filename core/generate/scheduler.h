@@ -3,21 +3,23 @@
 #ifndef OM_GENERATE_SCHEDULER_H
 #define OM_GENERATE_SCHEDULER_H
 
-#include "generate/batch.h"
 #include "generate/prefixes.h"
+#include "generate/speculator.h"
 
 /* Sequences and tokens since the start. */
 typedef struct om_totals {
     uint64_t steps, ended, preempted, prompt_tokens, reused_tokens, computed_tokens, generated_tokens;
+    uint64_t drafted_tokens, accepted_tokens;
 } om_totals;
 
 typedef struct om_scheduler {
     omni_cache *cache;
     om_cache_limits limits;
     size_t longest; /* the most tokens of one sequence that the cache has room for */
-    bool shortcuts, windowed;
+    bool reuses, windowed;
     om_prefixes prefixes;
     om_batch batch;
+    om_speculator speculator;
     size_t running; /* requests with a session */
     bool crowded;   /* a request could not start, and nothing has made room since */
     om_totals totals;

@@ -124,6 +124,7 @@ void om_request_free(om_request *request)
     omni_decoder_release(request->decoder);
     omni_sampler_release(request->sampler);
     omni_adapter_release(request->adapter);
+    om_lookup_free(&request->lookup);
     om_free(request->scores);
     om_free(request->scored_tokens);
     om_free(request->embedding);

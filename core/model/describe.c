@@ -117,10 +117,13 @@ omni_status om_model_json(const omni_model *model, const omni_options *options, 
         om_bytes_printf(&out, "%s%d", i ? ", " : "", stops[i]);
     om_bytes_add_text(&out, "]");
     add_number(&out, "weight_bytes", weight_bytes(sizes));
+    if (model->copy_bytes)
+        add_number(&out, "draft_bytes", model->copy_bytes);
     add_number(&out, "kv_bytes_per_token", slot_bytes(sizes, &limits) * sizes->layer_count);
     add_number(&out, "cache_tokens", limits.capacity);
     add_number(&out, "memory_bytes",
-               weight_bytes(sizes) + slot_bytes(sizes, &limits) * cache_slots(sizes, &limits));
+               weight_bytes(sizes) + model->copy_bytes +
+                   slot_bytes(sizes, &limits) * cache_slots(sizes, &limits));
     if (model->device) {
         add_text(&out, "backend", model->device->backend_name);
         add_text(&out, "device", model->device->info.name.text);

@@ -2,6 +2,7 @@ core_sources += files(
   'adapter.c',
   'architectures.c',
   'config.c',
+  'copy.c',
   'defaults.c',
   'describe.c',
   'fingerprint.c',

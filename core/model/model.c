@@ -2,6 +2,7 @@
 #include "model/model.h"
 
 #include "api/options.h"
+#include "model/copy.h"
 #include "model/defaults.h"
 #include "model/fingerprint.h"
 #include "model/headers.h"
@@ -87,7 +88,7 @@ static omni_status read_model(const char *path, const omni_options *options, loa
         OM_TRY(om_runtime_device(model->runtime, om_option_text(options, OM_OPT_BACKEND),
                                  om_model_device_bytes(&model->description, options), &model->device,
                                  error));
-        if (om_option_int(options, OM_OPT_SHORTCUTS))
+        if (om_option_int(options, OM_OPT_SHORTCUTS) && om_option_int(options, OM_OPT_PACK_BF16))
             invite_packing(&model->description);
         thread = om_thread_start(read_tokenizer, load);
         status = om_import(&load->headers.plan, &model->description, model->device, options,
@@ -110,7 +111,11 @@ static omni_status read_model(const char *path, const omni_options *options, loa
     const char *turns = load->headers.config.architecture->chat_template;
     if (model->tokenizer && turns)
         OM_TRY(om_tokenizer_fallback_template(model->tokenizer, turns, error));
-    return finish_stops(load, model, error);
+    OM_TRY(finish_stops(load, model, error));
+    model->copy_bytes = om_copy_bytes(model, options);
+    return model->runtime && model->copy_bytes
+               ? om_copy_create(model, &load->headers.plan, options, error)
+               : OMNI_OK;
 }
 
 static omni_status create(omni_runtime *runtime, const char *path, const omni_options *options,
@@ -174,6 +179,7 @@ void omni_model_release(omni_model *model)
 {
     if (!model || !om_unref(&model->refs))
         return;
+    om_copy_free(model->copy);
     if (model->weights)
         model->device->backend->weights_destroy(model->weights);
     om_description_free(&model->description);

@@ -4,6 +4,8 @@
 #include "loader/runtime.h"
 #include "model/description.h"
 
+typedef struct om_copy om_copy;
+
 struct omni_model {
     om_refs refs;
     omni_runtime *runtime;
@@ -16,6 +18,8 @@ struct omni_model {
     /* What generation_config.json and config.json set: sampler keys, "max_tokens", and the model's
      * end-of-sequence ids as "stop_tokens". */
     omni_options *defaults;
+    om_copy *copy;       /* or NULL */
+    uint64_t copy_bytes; /* what that takes once it is made */
 };
 
 /* The object of omni_model_inspect. `device` is NULL in a model that was not loaded. */

@@ -170,7 +170,8 @@ size_t om_sampler_top_count(const omni_sampler *sampler, uint32_t misses)
     bool raises = sampler->repetition < 1 || sampler->presence < 0 || sampler->frequency < 0;
     for (size_t i = 0; i < sampler->bias_count; i++)
         raises |= sampler->biases[i].bias > 0;
-    if (raises || sampler->constraint || sampler->report_capacity || !kept_count(sampler) || misses > 2)
+    if (raises || sampler->constraint || sampler->report_capacity || !kept_count(sampler) ||
+        misses > 2)
         return 0;
     if (is_plain_greedy(sampler))
         return 1;
@@ -188,9 +189,9 @@ static bool is_enough(const omni_sampler *sampler, om_row *row, om_logits logits
 
 /* ---- Sampling ---- */
 
-omni_status om_sample(omni_sampler *sampler, om_row *row, om_logits logits, size_t vocab_size,
-                      const int32_t *tokens, size_t count, size_t prompt_count, int32_t *token,
-                      omni_error **error)
+/* Leaves the scores in the row, scanned. */
+static omni_status score(omni_sampler *sampler, om_row *row, om_logits logits, size_t vocab_size,
+                         const int32_t *tokens, size_t count, size_t prompt_count, omni_error **error)
 {
     if (!om_row_reserve(row, vocab_size))
         return om_no_memory(error);
@@ -208,6 +209,33 @@ omni_status om_sample(omni_sampler *sampler, om_row *row, om_logits logits, size
         om_row_mask(row, mask);
     }
     om_row_scan(row);
+    return OMNI_OK;
+}
+
+bool om_sampler_is_greedy(const omni_sampler *sampler)
+{
+    return sampler->temperature == 0;
+}
+
+int32_t om_sampler_guess(omni_sampler *sampler, om_row *row, om_logits logits, size_t vocab_size,
+                         const int32_t *tokens, size_t count, size_t prompt_count, float *lead)
+{
+    if (score(sampler, row, logits, vocab_size, tokens, count, prompt_count, NULL) ||
+        !isfinite(row->best))
+        return OMNI_NONE;
+    int32_t best;
+    om_row_top(row, 1, &best);
+    float margin = row->best - om_row_kth(row, 2);
+    int32_t token = sampler->temperature > 0 ? draw(sampler, row, count) : best;
+    *lead = token == best ? margin : -1;
+    return token;
+}
+
+omni_status om_sample(omni_sampler *sampler, om_row *row, om_logits logits, size_t vocab_size,
+                      const int32_t *tokens, size_t count, size_t prompt_count, int32_t *token,
+                      omni_error **error)
+{
+    OM_TRY(score(sampler, row, logits, vocab_size, tokens, count, prompt_count, error));
     if (!is_enough(sampler, row, logits)) {
         *token = OMNI_NONE;
         return OMNI_OK;

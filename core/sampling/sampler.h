@@ -37,6 +37,12 @@ omni_status om_sample(omni_sampler *sampler, om_row *row, om_logits logits, size
                       const int32_t *tokens, size_t count, size_t prompt_count, int32_t *token,
                       omni_error **error);
 
+/* The token that om_sample draws from a draft model's logits, with the same rules and noise, or
+ * OMNI_NONE. `lead` is how far its score is above all others, and negative if it is not the best. */
+int32_t om_sampler_guess(omni_sampler *sampler, om_row *row, om_logits logits, size_t vocab_size,
+                         const int32_t *tokens, size_t count, size_t prompt_count, float *lead);
+bool om_sampler_is_greedy(const omni_sampler *sampler);
+
 /* A sampler as its options: each key and each value is text that ends in NUL. */
 void om_sampler_write(const omni_sampler *sampler, om_bytes *settings);
 omni_status om_sampler_read(const omni_model *model, const om_bytes *settings, omni_sampler **sampler,

@@ -312,12 +312,19 @@ enum {
     OMNI_FIELD_PROMPT_DONE = 6,      /* how much of it is in the cache */
     OMNI_FIELD_PROMPT_REUSED = 7,    /* how much of it was there already */
     OMNI_FIELD_GENERATED_TOKENS = 8, /* tokens generated so far */
-    OMNI_FIELD_SEQUENCE = 9 /* the option "sequence", counting up over a request's sequences */
+    OMNI_FIELD_SEQUENCE = 9, /* the option "sequence", counting up over a request's sequences */
+    OMNI_FIELD_DRAFTED_TOKENS = 10, /* guesses that the model has checked so far */
+    OMNI_FIELD_ACCEPTED_TOKENS = 11 /* those among them that were right */
 };
 
 /* A generator with a KV cache of its own. Option scope "cache". Errors: BACKEND. */
 omni_status omni_generator_create(omni_model *model, const omni_options *options,
                                   omni_generator **generator, omni_error **error);
+/* Lets a smaller model with the same tokenizer draft tokens, which changes speed and never output.
+ * The generator keeps it alive, with a KV cache for one sequence. NULL is none. It counts as a pull.
+ * Errors: ARGUMENT if the vocabularies differ in size by more than padding, BACKEND, BUSY. */
+omni_status omni_generator_set_draft(omni_generator *generator, omni_model *draft,
+                                     omni_error **error);
 /* Queues a request to continue `tokens`. Option scopes "request", "sampler" and "text", and the
  * adapter. `request` receives its id and may be NULL. Each of its "sequences" has events of its own.
  * Errors: CONTEXT_FULL and CACHE_FULL if the prompt can never fit. */

@@ -5,6 +5,7 @@ suites += {
   'saving': {'sources': files('harness.c', 'saving.c')},
   'reuse': {'sources': files('harness.c', 'reuse.c')},
   'scheduling': {'sources': files('harness.c', 'scheduling.c')},
+  'speculation': {'sources': files('harness.c', 'speculation.c')},
 }
 
 benchmark('sampler', executable('bench-sampler', 'bench-sampler.c', dependencies: core_dep))

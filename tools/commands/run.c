@@ -14,6 +14,8 @@ static void print_rest(answer *results, size_t count)
             fputs("---\n", stdout);
             fwrite(each->text, 1, each->length, stdout);
             total.generated_tokens += each->generated_tokens;
+            total.drafted_tokens += each->drafted_tokens;
+            total.accepted_tokens += each->accepted_tokens;
             if (each->generate_seconds > total.generate_seconds)
                 total.generate_seconds = each->generate_seconds;
         }
@@ -36,10 +38,13 @@ static int run(const args *line)
     OWNED char *prompt = args_input(line, &length);
     if (!length && !args_text(line, "prompt") && !args_text(line, "file"))
         args_refuse(line, "stdin is empty; give a prompt with -p TEXT or -f FILE");
-    omni_model *model = model_load(line);
+    omni_model *draft, *model = model_load_with_draft(line, &draft);
     const omni_tokenizer *tokenizer = model_tokenizer(line, model);
     omni_generator *generator;
     CHECK(omni_generator_create(model, line->options, &generator, &error));
+    if (draft)
+        CHECK(omni_generator_set_draft(generator, draft, &error));
+    omni_model_release(draft);
 
     int64_t request;
     if (args_text(line, "system")) {
@@ -72,6 +77,7 @@ const command run_command = {
             {"prompt", 'p', "TEXT", "The prompt; without -p or -f it is read from stdin"},
             {"file", 'f', "FILE", "Read the prompt from a file"},
             {"system", 0, "TEXT", "A system message to go before the prompt"},
+            {"draft", 0, "MODEL", "A smaller model with the same tokenizer, to draft tokens"},
             {"max_tokens", 'n', NULL, NULL},
             {0},
         },
