@@ -3,7 +3,7 @@
 #include <math.h>
 #include <time.h>
 
-enum { MEMORY_STEPS = 1024, MOST_SAMPLES = 16 };
+enum { MEMORY_STEPS = 1024, MOST_SAMPLES = 20 };
 
 static const float hoped_draft = 0.35f, hoped_row = 0.12f, least_row = 0.03f;
 /* One sample moves a cost by at most this factor, as the thread may have been put off its core. */
@@ -36,6 +36,12 @@ float om_cost(const om_costs *costs, size_t kind)
     return cost + fmaxf(row, least_row) * (float)(kind - below);
 }
 
+bool om_costs_wants(const om_costs *costs, size_t kind)
+{
+    uint64_t samples = costs->kinds[kind].samples;
+    return costs->steps < 2 || costs->steps - costs->kinds[kind].seen > 6 + samples * samples / 4;
+}
+
 /* The seconds that a cost of 1 takes now: the median by recent steps of other kinds, or 0. */
 static float unit_seconds(const om_costs *costs, size_t kind)
 {
@@ -60,7 +66,9 @@ void om_costs_record(om_costs *costs, size_t kind, double seconds)
         uint32_t samples = is_known(costs, kind) ? costs->kinds[kind].samples : 0;
         float cost = om_cost(costs, kind), change = (float)seconds / unit / cost;
         change = fminf(fmaxf(change, 1 / greatest_change), greatest_change);
-        costs->kinds[kind].cost = cost * powf(change, 2 / (float)(samples + 2));
+        costs->kinds[kind].cost = cost * powf(change, 3 / (float)(samples + 3));
+        if (kind > 1)
+            costs->kinds[kind].cost = fmaxf(costs->kinds[kind].cost, 1);
         costs->kinds[kind].samples = OM_MIN(samples + 1, MOST_SAMPLES);
     }
     /* One row is the unit, so what is learnt of it moves all the others. */

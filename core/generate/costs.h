@@ -26,6 +26,8 @@ double om_seconds(void);
 /* In steps of one row. A kind that has not run lately gets a hopeful estimate, so that it is tried.
  */
 float om_cost(const om_costs *costs, size_t kind);
+/* Whether this kind should run now, so that the others are still measured against it. */
+bool om_costs_wants(const om_costs *costs, size_t kind);
 void om_costs_record(om_costs *costs, size_t kind, double seconds);
 
 #endif

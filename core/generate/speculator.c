@@ -9,7 +9,7 @@ enum { FIRST_REST = 48, LONGEST_REST = 768 };
 static const float least_chance = 0.1f, least_gain = 1.03f;
 /* A guess that is looked up is free, so it goes before a model's if it is this nearly as good. */
 static const float free_guess_share = 0.75f;
-static const float class_rate = 1.0f / 24, drafter_rate = 1.0f / 48, hoped_acceptance = 0.85f;
+static const float class_rate = 1.0f / 24, drafter_rate = 1.0f / 32, hoped_acceptance = 0.8f;
 
 void om_speculator_init(om_speculator *speculator, const omni_options *options, size_t chunk)
 {
@@ -62,11 +62,14 @@ static void judge_drafter(om_odds *odds, om_request *request)
 
 /* Indexes the new tokens. The lookup is judged on each, so it learns even while nothing is drafted.
  */
-static void judge_lookup(om_odds *odds, om_request *request)
+static omni_status judge_lookup(om_odds *odds, om_request *request, omni_error **error)
 {
     om_lookup *lookup = &request->lookup;
-    size_t slot = OM_MAX(lookup->count, request->prompt_count);
-    for (; om_lookup_extend(lookup, request->tokens, slot) && slot < request->count; slot++) {
+    for (size_t slot = OM_MAX(lookup->count, request->prompt_count);; slot++) {
+        if (!om_lookup_extend(lookup, request->tokens, slot))
+            return om_no_memory(error);
+        if (slot == request->count)
+            return OMNI_OK;
         om_guess guess = om_lookup_guess(lookup, request->tokens, slot);
         if (guess.token != OMNI_NONE)
             tally(&odds->classes[guess.class], guess.token == request->tokens[slot], class_rate);
@@ -195,24 +198,31 @@ static void choose(const om_speculator *speculator, const om_batch *batch, float
         order[--count]->chosen--;
 }
 
-static void add_drafts(om_speculator *speculator, om_batch *batch)
+static omni_status add_drafts(om_speculator *speculator, om_batch *batch, omni_error **error)
 {
+    /* All at once, so that timing has no say in what is allocated. Pages are touched only in use. */
+    if (!om_batch_reserve(batch, speculator->most_rows, batch->model->description.vocab_size,
+                          batch->max_top_count))
+        return om_no_memory(error);
+    bool plain = !speculator->fixed && om_costs_wants(&speculator->costs, batch->rows);
     float spent = 0;
     for (size_t i = 0; i < batch->count; i++) {
         om_request *request = batch->requests[i];
         judge_drafter(odds_for(speculator, request), request);
         if (speculator->looks_up)
-            judge_lookup(odds_for(speculator, request), request);
-        spent += guess_ahead(speculator, batch, request);
+            OM_TRY(judge_lookup(odds_for(speculator, request), request, error));
+        spent += plain ? 0 : guess_ahead(speculator, batch, request);
     }
     choose(speculator, batch, spent);
     for (size_t i = 0; i < batch->count; i++) {
         om_request *request = batch->requests[i];
         size_t rows = request->draft.chosen;
-        if (rows && om_session_has_room(request->session, 1 + rows) &&
-            !om_session_reserve(request->session, 1 + rows, NULL))
+        if (rows && om_session_has_room(request->session, 1 + rows)) {
+            OM_TRY(om_session_reserve(request->session, 1 + rows, error));
             om_batch_add_draft(batch, i, rows);
+        }
     }
+    return OMNI_OK;
 }
 
 /* A step with a prompt in it, or with many rows, is bound by arithmetic and has none to spare. */
@@ -223,7 +233,10 @@ omni_status om_speculator_run(om_speculator *speculator, om_batch *batch, omni_e
         drafts = om_request_is_generating(batch->requests[i]);
     if (!drafts)
         return om_batch_run(batch, error);
-    add_drafts(speculator, batch);
+    omni_status status = add_drafts(speculator, batch, error);
+    for (size_t i = 0; status && i < batch->count; i++)
+        batch->requests[i]->stop = OMNI_STOP_ERROR;
+    OM_TRY(status);
     double started = om_seconds();
     OM_TRY(om_batch_run(batch, error));
     om_costs_record(&speculator->costs, batch->rows, om_seconds() - started);

@@ -160,7 +160,7 @@ START_TEST(the_best_logits_give_the_tokens_that_all_give)
     device->backend = &wrapper;
     device->info.max_top_count = 64;
     coarseness = _i ? 0.5F : 0x1p-12F;
-    omni_generator *generator = make_generator(model, "chunk=32");
+    omni_generator *generator = make_generator(model, "chunk=32 draft_lookup=0");
     const char *common = "seed=2 temperature=2 ignore_eos=1 max_tokens=40";
     size_t repeats = 0;
     answer wanted[OM_COUNT(samplers)], got[OM_COUNT(samplers)] = {0};
@@ -189,7 +189,17 @@ START_TEST(the_best_logits_give_the_tokens_that_all_give)
         check_same(&got[i], &wanted[i]);
     omni_generator_release(generator);
 
-    generator = make_generator(model, "shortcuts=0");
+    generator = make_generator(model, "chunk=32 draft_tokens=5");
+    OK(omni_generator_set_draft(generator, model, &test_error));
+    for (size_t i = 0; i < 7; i++) {
+        answer drafted =
+            run(generator, text + i, 30, test_format("%s %s", common, samplers[i].options));
+        check_same(&drafted, &wanted[i]);
+    }
+    ck_assert_int_gt(statistic(generator, "accepted_tokens"), 100);
+    omni_generator_release(generator);
+
+    generator = make_generator(model, _i ? "shortcuts=0" : "device_top_k=0");
     top_steps = 0;
     run(generator, text, 30, "temperature=0 max_tokens=3");
     ck_assert_uint_eq(top_steps, 0);

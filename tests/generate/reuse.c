@@ -30,15 +30,21 @@ static void edit(size_t at)
     text[at] = (text[at] + 1) % LEAST_VOCABULARY;
 }
 
+/* Rows that have run, but for drafts. An accepted one stands for the row of its token. */
+static int64_t needed_rows(void)
+{
+    return statistic(generator, "computed_tokens") - statistic(generator, "drafted_tokens") +
+           statistic(generator, "accepted_tokens");
+}
+
 static answer ask(const int32_t *tokens, size_t count, int64_t reused)
 {
-    int64_t before = statistic(generator, "computed_tokens");
+    int64_t before = needed_rows();
     answer got = run(generator, tokens, count, sampled);
     answer wanted = by_hand(model, tokens, count, test_options(sampled), ANSWER);
     check_same(&got, &wanted);
     ck_assert_int_eq(got.reused, reused);
-    ck_assert_int_eq(statistic(generator, "computed_tokens") - before,
-                     (int64_t)count - reused + ANSWER - 1);
+    ck_assert_int_eq(needed_rows() - before, (int64_t)count - reused + ANSWER - 1);
     return got;
 }
 
@@ -221,7 +227,7 @@ START_TEST(each_sequence_equals_a_request_of_its_own)
     }
     ck_assert_mem_ne(got[0].tokens, got[1].tokens, sizeof got->tokens);
     if (_i < 2)
-        ck_assert_int_eq(statistic(generator, "computed_tokens"), PROMPT + COUNT * (ANSWER - 1));
+        ck_assert_int_eq(needed_rows(), PROMPT + COUNT * (ANSWER - 1));
 
     omni_generator_cancel(generator, submit(generator, text, PROMPT, "sequences=3"));
     for (int i = 0; i < 3; i++)
