@@ -1,6 +1,7 @@
 #include "generate/speculator.h"
 
 #include "api/options.h"
+#include "model/model.h"
 
 enum { FIRST_REST = 48, LONGEST_REST = 768 };
 

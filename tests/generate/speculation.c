@@ -71,8 +71,8 @@ START_TEST(drafts_change_no_output)
     source from = _i % SOURCES;
     const char *path = test_fixture(cases[_i / SOURCES].fixture),
                *common = cases[_i / SOURCES].options;
-    omni_model *model =
-        open_model(path, test_format("%s draft_copy=%s", common, from == COPY ? "load" : "off"));
+    omni_model *model = open_model(
+        path, test_format("%s threads=1 draft_copy=%s", common, from == COPY ? "load" : "off"));
     omni_adapter *adapter = NULL;
     if (cases[_i / SOURCES].adapter)
         OK(omni_adapter_load(model, test_fixture(cases[_i / SOURCES].adapter), NULL, &adapter,
