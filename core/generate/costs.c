@@ -5,7 +5,9 @@
 
 enum { MEMORY_STEPS = 1024, MOST_SAMPLES = 20 };
 
-static const float hoped_draft = 0.35f, hoped_row = 0.12f, least_row = 0.03f;
+static const float hoped_row = 0.12f, least_row = 0.03f;
+/* The part of a step that fewer bytes do not shorten. */
+static const float fixed_part = 0.15f;
 /* One sample moves a cost by at most this factor, as the thread may have been put off its core. */
 static const float greatest_change = 1.3f;
 
@@ -14,6 +16,12 @@ double om_seconds(void)
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+void om_costs_expect_draft(om_costs *costs, float share)
+{
+    costs->kinds[OM_DRAFT_STEP].samples = 0;
+    costs->draft_share = share;
 }
 
 static bool is_known(const om_costs *costs, size_t kind)
@@ -26,7 +34,7 @@ float om_cost(const om_costs *costs, size_t kind)
     if (is_known(costs, kind))
         return costs->kinds[kind].cost;
     if (kind == OM_DRAFT_STEP)
-        return hoped_draft;
+        return fixed_part + (1 - fixed_part) * costs->draft_share;
     size_t below = kind;
     while (below > 1 && !is_known(costs, below))
         below--;

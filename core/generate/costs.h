@@ -20,9 +20,12 @@ typedef struct om_costs {
         float seconds;
     } recent[OM_RECENT_STEPS];
     uint64_t steps;
+    float draft_share;
 } om_costs;
 
 double om_seconds(void);
+/* Forgets what draft steps cost, and expects them to read this share of the bytes of others. */
+void om_costs_expect_draft(om_costs *costs, float share);
 /* In steps of one row. A kind that has not run lately gets a hopeful estimate, so that it is tried.
  */
 float om_cost(const om_costs *costs, size_t kind);

@@ -274,8 +274,8 @@ omni_status omni_generator_set_draft(omni_generator *generator, omni_model *draf
     OM_REQUIRE(generator);
     OM_TRY(enter(generator, error));
     om_scheduler *scheduler = &generator->scheduler;
-    return leave(generator, om_drafter_give(&scheduler->speculator.drafter, draft, generator->model,
-                                            &scheduler->limits, error));
+    return leave(generator, om_speculator_give(&scheduler->speculator, draft, generator->model,
+                                               &scheduler->limits, error));
 }
 
 omni_status omni_generator_save(omni_generator *generator, const int32_t *tokens, size_t count,

@@ -16,7 +16,7 @@ omni_status om_scheduler_init(om_scheduler *scheduler, omni_model *model, const 
     scheduler->windowed = model->description.window;
     scheduler->prefixes.cache = scheduler->cache;
     scheduler->prefixes.limit = om_option_int(options, OM_OPT_REUSE_BYTES);
-    om_speculator_init(&scheduler->speculator, options, scheduler->limits.chunk);
+    om_speculator_init(&scheduler->speculator, model, options, scheduler->limits.chunk);
     return om_batch_init(&scheduler->batch, model, scheduler->cache, scheduler->limits.chunk,
                          shortcuts && om_option_int(options, OM_OPT_DEVICE_TOP_K), error);
 }

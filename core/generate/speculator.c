@@ -3,7 +3,7 @@
 #include "api/options.h"
 #include "model/model.h"
 
-enum { FIRST_REST = 48, LONGEST_REST = 768 };
+enum { FIRST_REST = 48, LONGEST_REST = 768, STEPS_PER_UNREAD = 4 };
 
 /* A row that is less likely to count, or a draft that gains less, is within the error of the costs.
  */
@@ -12,19 +12,36 @@ static const float least_chance = 0.1f, least_gain = 1.03f;
 static const float free_guess_share = 0.75f;
 static const float class_rate = 1.0f / 24, drafter_rate = 1.0f / 32, hoped_acceptance = 0.8f;
 
-void om_speculator_init(om_speculator *speculator, const omni_options *options, size_t chunk)
+static void meet_drafter(om_speculator *speculator, const omni_model *model)
+{
+    const omni_model *given = speculator->drafter.given;
+    uint64_t bytes = given ? om_model_weight_bytes(&given->description) : model->copy_bytes;
+    om_costs_expect_draft(&speculator->costs,
+                          (float)bytes / (float)om_model_weight_bytes(&model->description));
+    speculator->rest = FIRST_REST;
+    speculator->odds[0].drafter = speculator->odds[1].drafter = hoped_acceptance;
+}
+
+void om_speculator_init(om_speculator *speculator, const omni_model *model,
+                        const omni_options *options, size_t chunk)
 {
     speculator->enabled = om_option_int(options, OM_OPT_SHORTCUTS);
     speculator->looks_up = om_option_int(options, OM_OPT_DRAFT_LOOKUP);
     speculator->fixed = (size_t)om_option_int(options, OM_OPT_DRAFT_TOKENS);
     speculator->most_rows = OM_MIN(chunk, OM_MOST_ROWS);
-    speculator->rest = FIRST_REST;
-    for (om_odds *odds = speculator->odds; odds < speculator->odds + 2; odds++) {
+    for (om_odds *odds = speculator->odds; odds < speculator->odds + 2; odds++)
         for (uint32_t i = 0; i < OM_GUESS_CLASSES; i++)
             odds->classes[i] =
                 i < OM_LOOKUP_CLASSES ? om_lookup_prior(i) : om_drafter_prior(i - OM_LOOKUP_CLASSES);
-        odds->drafter = hoped_acceptance;
-    }
+    meet_drafter(speculator, model);
+}
+
+omni_status om_speculator_give(om_speculator *speculator, omni_model *draft, const omni_model *model,
+                               const om_cache_limits *limits, omni_error **error)
+{
+    OM_TRY(om_drafter_give(&speculator->drafter, draft, model, limits, error));
+    meet_drafter(speculator, model);
+    return OMNI_OK;
 }
 
 void om_speculator_free(om_speculator *speculator)
@@ -92,14 +109,16 @@ static float drafter_speed(const om_speculator *speculator, const om_odds *odds)
     return best;
 }
 
-/* A drafter that does not pay is tried for one token now and then, and ever more rarely. */
-static size_t drafter_turns(om_speculator *speculator, float speed)
+/* A drafter that does not pay is tried for one token now and then, and ever more rarely. One with
+ * a cache of its own must then read the whole text, so it waits longer. */
+static size_t drafter_turns(om_speculator *speculator, const om_request *request, float speed)
 {
     if (speculator->fixed || speed > least_gain) {
         speculator->rest = FIRST_REST;
         return OM_MOST_DRAFT;
     }
-    if (++speculator->rested < speculator->rest)
+    size_t unread = speculator->drafter.given ? request->count : 0;
+    if (++speculator->rested < speculator->rest + STEPS_PER_UNREAD * unread)
         return 0;
     speculator->rested = 0;
     speculator->rest = OM_MIN(2 * speculator->rest, LONGEST_REST);
@@ -137,7 +156,7 @@ static float guess_ahead(om_speculator *speculator, om_batch *batch, om_request 
     /* With several requests, their own rows already share the reading of the weights. */
     if (room && batch->count == 1 && om_drafter_is_ready(&speculator->drafter, batch)) {
         speed = drafter_speed(speculator, odds);
-        turns = drafter_turns(speculator, speed);
+        turns = drafter_turns(speculator, request, speed);
     }
     while (draft->count < room) {
         size_t count = request->count + draft->count;

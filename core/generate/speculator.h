@@ -24,7 +24,11 @@ typedef struct om_speculator {
 } om_speculator;
 
 /* `speculator` starts zeroed. */
-void om_speculator_init(om_speculator *speculator, const omni_options *options, size_t chunk);
+void om_speculator_init(om_speculator *speculator, const omni_model *model,
+                        const omni_options *options, size_t chunk);
+/* As om_drafter_give. */
+omni_status om_speculator_give(om_speculator *speculator, omni_model *draft, const omni_model *model,
+                               const om_cache_limits *limits, omni_error **error);
 void om_speculator_free(om_speculator *speculator);
 /* As om_batch_run, with drafts in the rows and pages that are to spare. */
 omni_status om_speculator_run(om_speculator *speculator, om_batch *batch, omni_error **error);

@@ -40,10 +40,9 @@ static bool is_set_to(const omni_options *options, const char *choice)
 uint64_t om_copy_bytes(const omni_model *model, const omni_options *options)
 {
     const om_description *sizes = &model->description;
-    uint64_t own = 0, bytes = 0;
+    uint64_t own = om_model_weight_bytes(sizes), bytes = 0;
     for (uint32_t i = 0; i < sizes->weight_count; i++) {
         omni_weight_desc low = lowered(sizes->weights[i]);
-        own += om_weight_bytes(&sizes->weights[i]);
         bytes += om_weight_bytes(&low);
     }
     if (!om_option_int(options, OM_OPT_SHORTCUTS) || is_set_to(options, "off"))

@@ -56,7 +56,7 @@ static uint64_t slot_bytes(const om_description *model, const om_cache_limits *l
     return (limits->byte_kv ? 2ULL : 4ULL) * model->kv_heads * model->head_size;
 }
 
-static uint64_t weight_bytes(const om_description *model)
+uint64_t om_model_weight_bytes(const om_description *model)
 {
     uint64_t bytes = 0;
     for (uint32_t i = 0; i < model->weight_count; i++)
@@ -73,7 +73,7 @@ uint64_t om_model_device_bytes(const om_description *model, const omni_options *
         return UINT64_MAX;
     if (!om_option_int(options, OM_OPT_CONTEXT) && !om_option_int(options, OM_OPT_CACHE_TOKENS))
         limits.capacity = OM_MIN(limits.capacity, USUAL_TOKENS);
-    return weight_bytes(model) + slot_bytes(model, &limits) * cache_slots(model, &limits) +
+    return om_model_weight_bytes(model) + slot_bytes(model, &limits) * cache_slots(model, &limits) +
            SCRATCH_BYTES;
 }
 
@@ -116,13 +116,13 @@ omni_status om_model_json(const omni_model *model, const omni_options *options, 
     for (size_t i = 0; i < count; i++)
         om_bytes_printf(&out, "%s%d", i ? ", " : "", stops[i]);
     om_bytes_add_text(&out, "]");
-    add_number(&out, "weight_bytes", weight_bytes(sizes));
+    add_number(&out, "weight_bytes", om_model_weight_bytes(sizes));
     if (model->copy_bytes)
         add_number(&out, "draft_bytes", model->copy_bytes);
     add_number(&out, "kv_bytes_per_token", slot_bytes(sizes, &limits) * sizes->layer_count);
     add_number(&out, "cache_tokens", limits.capacity);
     add_number(&out, "memory_bytes",
-               weight_bytes(sizes) + model->copy_bytes +
+               om_model_weight_bytes(sizes) + model->copy_bytes +
                    slot_bytes(sizes, &limits) * cache_slots(sizes, &limits));
     if (model->device) {
         add_text(&out, "backend", model->device->backend_name);

@@ -22,6 +22,7 @@ struct omni_model {
     uint64_t copy_bytes; /* what that takes once it is made */
 };
 
+uint64_t om_model_weight_bytes(const om_description *model);
 /* The object of omni_model_inspect. `device` is NULL in a model that was not loaded. */
 omni_status om_model_json(const omni_model *model, const omni_options *options, omni_buffer **json,
                           omni_error **error);
