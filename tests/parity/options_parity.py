@@ -1,6 +1,6 @@
 #!/usr/bin/env python3
 """Measure what each way of saving memory costs: the mean KL divergence from transformers in f32, and
-its paired difference from the first variant.
+its paired difference from the variant before it.
 
 usage: options_parity.py OMNI TEXT FOLDER VARIANT...      (needs torch and transformers)
 
@@ -30,10 +30,10 @@ if __name__ == "__main__":
         results = [omni_logits(omni, Path(path), window, *flags) for path, flags in runs]
         samples.append(mean_kls(model(torch.tensor([window])).logits[0], *results))
     columns = torch.stack(samples).T
-    for variant, (path, flags), column in zip(variants, runs, columns, strict=True):
+    for i, (path, flags) in enumerate(runs):
         info = json.loads(subprocess.check_output([omni, "info", path, "--json", *flags]))
-        gap = column - columns[0]
+        gap = columns[i] - columns[max(i - 1, 0)]
         print(
-            f"{variant}: {info['weight_bytes'] / 1e6:.1f} MB, KL {column.mean():.3g}, "
+            f"{variants[i]}: {info['weight_bytes'] / 1e6:.1f} MB, KL {columns[i].mean():.3g}, "
             f"difference {gap.mean():.2g} +- {STUDENT_95 * gap.std() / WINDOWS**0.5:.2g}"
         )
