@@ -77,6 +77,21 @@ uint64_t om_model_device_bytes(const om_description *model, const omni_options *
            SCRATCH_BYTES;
 }
 
+/* A step's activations, and an allowance for the tokenizer, the logits and the library itself. */
+static uint64_t work_bytes(const om_description *model, const om_cache_limits *limits)
+{
+    uint64_t inner = 0, hidden = model->hidden_size;
+    for (const om_layer *layer = model->layers; layer < model->layers + model->layer_count; layer++) {
+        if (layer->ffn.up.weight != OMNI_NONE)
+            inner = OM_MAX(inner, model->weights[layer->ffn.up.weight].rows);
+        if (layer->router.weight != OMNI_NONE)
+            inner = OM_MAX(inner, model->expert_choices *
+                                      (model->weights[layer->experts.up.weight].rows + 2 * hidden));
+    }
+    uint64_t row = 4 * (hidden + (uint64_t)model->heads * model->head_size) + inner;
+    return (64 << 20) + limits->chunk * row * sizeof(float);
+}
+
 omni_status om_model_json(const omni_model *model, const omni_options *options, omni_buffer **json,
                           omni_error **error)
 {
@@ -121,8 +136,9 @@ omni_status om_model_json(const omni_model *model, const omni_options *options, 
         add_number(&out, "draft_bytes", model->copy_bytes);
     add_number(&out, "kv_bytes_per_token", slot_bytes(sizes, &limits) * sizes->layer_count);
     add_number(&out, "cache_tokens", limits.capacity);
+    add_number(&out, "work_bytes", work_bytes(sizes, &limits));
     add_number(&out, "memory_bytes",
-               om_model_weight_bytes(sizes) + model->copy_bytes +
+               om_model_weight_bytes(sizes) + model->copy_bytes + work_bytes(sizes, &limits) +
                    slot_bytes(sizes, &limits) * cache_slots(sizes, &limits));
     if (model->device) {
         add_text(&out, "backend", model->device->backend_name);

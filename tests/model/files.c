@@ -53,7 +53,7 @@ START_TEST(inspect_and_describe)
         "architecture=\"llama\" parameters=51408 layers=2 hidden_size=48 heads=4 kv_heads=2 "
         "head_size=16 vocab_size=131 context=256 weights=\"bf16\" tokenizer=false "
         "chat_template=false stop_tokens=[2] weight_bytes=103296 kv_bytes_per_token=256 "
-        "cache_tokens=64 memory_bytes=119680 backend=null");
+        "cache_tokens=64 work_bytes=67241472 memory_bytes=67361152 backend=null");
     /* 524 blocks of 26 bytes, 1552 of 18, and the vectors */
     check_inspect(path, "weights=q4", "weights=\"q4\" weight_bytes=42520");
     omni_model *model;
@@ -72,8 +72,8 @@ START_TEST(windows_experts_and_stretched_contexts)
     /* 40 bytes for each token and layer: one full layer, and two of four pages for each context */
     const char *path = test_fixture("tiny-gemma3");
     check_inspect(path, "context=1024 chunk=32",
-                  "window=9 stop_tokens=[2,5] weight_bytes=27216 memory_bytes=78416");
-    check_inspect(path, "context=1024 chunk=32 cache_tokens=2048", "memory_bytes=129616");
+                  "window=9 stop_tokens=[2,5] weight_bytes=27216 memory_bytes=67214288");
+    check_inspect(path, "context=1024 chunk=32 cache_tokens=2048", "memory_bytes=67265488");
     check_inspect(test_fixture("tiny-mixtral"), "", "experts=3 experts_per_token=2");
     check_inspect(test_fixture("tiny-rope-dynamic"), "", "context=72 window=null experts=null");
     check_inspect(test_fixture("tiny-ndl-ntk"), "", "context=192 stop_tokens=[1]");
