@@ -10,6 +10,8 @@ enum { FIRST_REST = 48, LONGEST_REST = 768, STEPS_PER_UNREAD = 4 };
 static const float least_chance = 0.1f, least_gain = 1.03f;
 /* A guess that is looked up is free, so it goes before a model's if it is this nearly as good. */
 static const float free_guess_share = 0.75f;
+/* A sequence that runs ahead of its batch saves its rows, but no step while the others go on. */
+static const float batch_worth = 0.5f;
 static const float class_rate = 1.0f / 24, drafter_rate = 1.0f / 32, hoped_acceptance = 0.8f;
 
 static void meet_drafter(om_speculator *speculator, const omni_model *model)
@@ -202,12 +204,12 @@ static void choose(const om_speculator *speculator, const om_batch *batch, float
 {
     om_draft *order[OM_MOST_ROWS];
     size_t count = 0, best = 0;
-    float tokens = (float)batch->rows;
+    float tokens = (float)batch->rows, worth = batch->count > 1 ? batch_worth : 1;
     float best_speed = least_gain * tokens / (spent + om_cost(&speculator->costs, batch->rows));
     for (om_draft *draft;
          batch->rows + count < speculator->most_rows && (draft = likeliest(batch));) {
         order[count++] = draft;
-        tokens += draft->chances[draft->chosen++];
+        tokens += worth * draft->chances[draft->chosen++];
         float speed = tokens / (spent + om_cost(&speculator->costs, batch->rows + count));
         if (speculator->fixed || speed > best_speed) {
             best_speed = speed;

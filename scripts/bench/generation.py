@@ -5,6 +5,7 @@ Every engine runs plain and with its own speculation. All are up at once, and ta
 prompt of prompts.toml. They start afresh for each kind of sampling and each round, so none has seen
 a prompt before. A rate runs from the first token to the last, and is the median over the rounds.
 A case is left out for all if any engine's answer loops or is too short to time.
+Do not run it at a real-time priority, under which a server sends its tokens late and in bursts.
 """
 
 import argparse

@@ -93,6 +93,13 @@ class Run(Case):
         ):
             self.assertEqual(self.run_model("-pG", *words.split()), wanted, words)
 
+    def test_a_draft_model_is_reported(self):
+        words = "-p", "forever", "-n", 9, "--draft", self.model, "--draft-tokens", 3
+        self.assertEqual(self.run_model(*words, says="drafted: 6 tokens, 100% accepted"), "~" * 9)
+        self.run_model(*words, "--no-shortcuts")
+        self.assertNotIn("drafted", self.stderr)
+        self.run_model("-p", "hi", "--draft", "absent", status=1, says="absent: no such file")
+
     def test_unusual_stops_are_reported(self):
         self.assertEqual(self.run_model("-p", "forever", "-n", 5, says="limit of 5 tokens"), "~" * 5)
         self.run_model("-p", "forever", "--context", 32, says="the context is full")

@@ -8,4 +8,14 @@ suites += {
   'speculation': {'sources': files('harness.c', 'speculation.c')},
 }
 
+foreach name, env : gpu_envs
+  test(
+    'speculation-' + name,
+    executable('test-speculation-' + name, suites['speculation']['sources'], dependencies: support_dep),
+    env: env,
+    depends: plugins,
+    timeout: 600,
+  )
+endforeach
+
 benchmark('sampler', executable('bench-sampler', 'bench-sampler.c', dependencies: core_dep))

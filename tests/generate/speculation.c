@@ -3,9 +3,11 @@
 
 #include "generate/costs.h"
 #include "generate/lookup.h"
+#include "model/copy.h"
 
-#include <math.h>
+#include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { REQUESTS = 3, LONGEST_PROMPT = 60, TRIALS = 12 };
 
@@ -14,18 +16,20 @@ typedef enum { LOOKUP, COPY, ITSELF, STRANGER, SOURCES } source;
 static const struct {
     const char *fixture, *options, *adapter;
 } cases[] = {
+    {"tiny-gemma3", "backend=cpu context=160 chunk=16", NULL},
     {"omni-dense", "backend=reference", NULL},
     {"omni-dense", "backend=cpu cache_tokens=160 chunk=7", NULL},
     {"omni-dense", "backend=cpu kv=q8 context=100", NULL},
     {"omni-moe", "backend=cpu", NULL},
     {"ndl-ntk", "backend=cpu context=160", NULL},
     {"tiny-rope-longrope", "backend=cpu context=160", NULL},
-    {"tiny-gemma3", "backend=cpu context=160 chunk=16", NULL},
     {"tiny-mistral", "backend=cpu context=160 cache_tokens=128", NULL},
     {"tiny-gpt2", "backend=cpu", NULL},
     {"tiny-llama", "backend=cpu context=160", "peft-llama"},
     {"tiny-llama", "backend=reference context=160", NULL},
 };
+
+static const char *trained, *gpu;
 
 static const char *const samplings[] = {
     "temperature=0",
@@ -71,6 +75,7 @@ START_TEST(drafts_change_no_output)
     source from = _i % SOURCES;
     const char *path = test_fixture(cases[_i / SOURCES].fixture),
                *common = cases[_i / SOURCES].options;
+
     omni_model *model = open_model(
         path, test_format("%s threads=1 draft_copy=%s", common, from == COPY ? "load" : "off"));
     omni_adapter *adapter = NULL;
@@ -104,6 +109,27 @@ START_TEST(drafts_change_no_output)
     omni_generator_release(drafting[1]);
     omni_generator_release(plain);
     omni_adapter_release(adapter);
+    omni_model_release(model);
+}
+END_TEST
+
+/* Few steps, as a software driver is slow. The copy is mostly right, and the stranger wrong. */
+START_TEST(drafts_change_no_output_on_a_gpu)
+{
+    omni_model *model =
+        open_model(test_fixture("tiny-llama"), test_format("backend=%s draft_copy=load", gpu));
+    omni_generator *generator = make_generator(model, "context=64 chunk=16 draft_tokens=3");
+    const char *request = "seed=1 top_k=5 ignore_eos=1 max_tokens=10";
+    int32_t prompt[] = {1, 2, 3, 1, 2};
+    answer wanted = by_hand(model, prompt, OM_COUNT(prompt), test_options(request), 10);
+    for (int i = 0; i < 2; i++) {
+        answer got = run(generator, prompt, OM_COUNT(prompt), request);
+        check_same(&got, &wanted);
+        draft_with(generator, test_fixture("tiny-qwen2-window"), "");
+    }
+    int64_t accepted = statistic(generator, "accepted_tokens");
+    ck_assert(accepted > 0 && accepted < statistic(generator, "drafted_tokens"));
+    omni_generator_release(generator);
     omni_model_release(model);
 }
 END_TEST
@@ -186,6 +212,38 @@ START_TEST(failed_allocations_end_the_answer_or_only_the_draft)
 }
 END_TEST
 
+/* The thread that makes the copy may be at any point when the model goes. */
+START_TEST(a_copy_is_made_in_the_background)
+{
+    omni_model *model = open_model(trained, "backend=cpu threads=1");
+    ck_assert_uint_gt(model->copy_bytes, 0);
+    omni_generator *generator = make_generator(model, "context=64 draft_lookup=0 draft_tokens=2");
+    const char *request = "temperature=0 ignore_eos=1 max_tokens=6";
+    answer first = run(generator, (int32_t[]){504, 905}, 2, request);
+    while (_i && !om_copy_weights(model->copy))
+        usleep(10000);
+    answer second = run(generator, (int32_t[]){504, 905}, 2, request);
+    check_same(&second, &first);
+    ck_assert(!_i || statistic(generator, "accepted_tokens"));
+    omni_generator_release(generator);
+    omni_model_release(model);
+}
+END_TEST
+
+START_TEST(the_estimate_counts_a_copy_where_one_is_made)
+{
+    static const struct {
+        const char *options;
+        bool copied;
+    } loads[] = {
+        {"", true}, {"draft_copy=off", false}, {"shortcuts=0", false}, {"weights=q8", false}};
+    omni_buffer *json;
+    OK(omni_model_inspect(trained, test_options(loads[_i].options), &json, &test_error));
+    ck_assert_int_eq(strstr(omni_buffer_data(json), "draft_bytes") != NULL, loads[_i].copied);
+    omni_buffer_release(json);
+}
+END_TEST
+
 static om_guess look_up(const char *text)
 {
     int32_t tokens[64];
@@ -245,6 +303,10 @@ END_TEST
 
 void add_tests(TCase *tests)
 {
+    if ((gpu = getenv("OMNI_TEST_BACKEND"))) {
+        tcase_add_test(tests, drafts_change_no_output_on_a_gpu);
+        return;
+    }
     tcase_add_loop_test(tests, drafts_change_no_output, 0, OM_COUNT(cases) * SOURCES);
     tcase_add_loop_test(tests, drafts_keep_to_stop_strings_and_grammars, 0, 2);
     tcase_add_test(tests, a_perfect_draft_is_counted_and_saves_its_steps);
@@ -252,4 +314,8 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, lookup_goes_by_length_then_frequency_then_recency);
     tcase_add_test(tests, lookup_reaches_across_a_growing_text);
     tcase_add_loop_test(tests, costs_are_learnt_through_drift_and_stalls, 0, 2);
+    if ((trained = test_outside("OMNI_TEST_DOWNLOADS", "SmolLM2-135M-Instruct"))) {
+        tcase_add_loop_test(tests, a_copy_is_made_in_the_background, 0, 2);
+        tcase_add_loop_test(tests, the_estimate_counts_a_copy_where_one_is_made, 0, 4);
+    }
 }
