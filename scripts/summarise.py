@@ -1,4 +1,4 @@
-"""Prints the skips in Meson's test log, and then the totals over the tests inside each suite."""
+"""Prints the skips in Meson's test logs, and then the totals over the tests inside each suite."""
 
 import json
 import re
@@ -6,9 +6,9 @@ import sys
 from pathlib import Path
 
 
-def main(log: Path) -> None:
+def main(logs: list[Path]) -> None:
     passed = failed = skipped = 0
-    for line in log.read_text(encoding="utf-8").splitlines():
+    for line in (line for log in logs for line in log.read_text(encoding="utf-8").splitlines()):
         suite = json.loads(line)
         output = suite.get("stdout") or ""
         skips = re.findall(r"^SKIP: (.*)", output, re.MULTILINE)
@@ -28,4 +28,4 @@ def main(log: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main([Path(name) for name in sys.argv[1:]])

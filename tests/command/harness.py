@@ -13,6 +13,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("OMNI_BUILD", ROOT / "build"))
 OMNI = BUILD / "tools/omni"
+EMULATOR = os.environ.get("OMNI_TEST_EMULATOR", "").split()
 
 # The chain model's logits depend on the last token alone: LOGIT for its successor, else 0.
 END, VOCAB, LOGIT = 256, 264, 4.0
@@ -117,7 +118,7 @@ class Case(unittest.TestCase):
 
     def start(self, *words, **options):
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        command = [OMNI, *map(str, words)]
+        command = [*EMULATOR, OMNI, *map(str, words)]
         process = subprocess.Popen(command, env=self.env, cwd=self.folder, **pipes | options)
         self.enterContext(process)
         self.addCleanup(process.kill)

@@ -176,6 +176,12 @@ class Eval(Case):
         for name, (_, values) in got.items():
             self.assert_close(values, self.expected[name][1])
 
+    def test_logits_on_cpu(self):
+        words = "--backend", "cpu", "--tokens", self.tokens, "--out", "-"
+        got = read_safetensors(self.omni("eval", self.model, *words))["logits"][1]
+        wanted = self.expected["logits"][1]
+        self.assertLess(math.dist(got, wanted), 1e-3 * math.hypot(*wanted))
+
     def test_mask_keep_and_outputs(self):
         mask = commas(self.expected["attention_mask"][1])
         got = self.evaluate("--mask", mask, "--keep", 2, "--outputs", "logits")

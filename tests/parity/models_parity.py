@@ -22,7 +22,7 @@ NDL_NAMES = {f"self_attn.{part}_proj": f"self_attn.{part}" for part in "qkvo"} |
     "mlp.gate_proj": "mlp.ffn2_proj",
     "mlp.down_proj": "mlp.o_proj",
 }
-TIERS = ["avx512", "avx2", "portable"]
+TIERS = ["avx512", "avxvnni", "avx2", "portable"]
 
 
 def omni_logits(omni, folder, ids, *flags, tier=""):

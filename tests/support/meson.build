@@ -11,6 +11,6 @@ support_dep = declare_dependency(
     dependencies: [check, core_dep],
   ),
   include_directories: include_directories('..'),
-  link_args: wrapped,
+  link_args: wrapped + '-Wl,--wrap=_tcase_add_test',
   dependencies: [check, core_dep],
 )

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 
+#include <fnmatch.h>
 #include <ftw.h>
 #include <math.h>
 #include <stdarg.h>
@@ -141,6 +142,19 @@ static bool cpu_chooses(const char *tier)
     omni_runtime_release(runtime);
     return found;
 }
+
+/* Check selects only whole suites and cases, so its calls come through here. */
+// NOLINTBEGIN(bugprone-reserved-identifier): the linker chooses these names
+__typeof__(_tcase_add_test) __real__tcase_add_test, __wrap__tcase_add_test;
+
+void __wrap__tcase_add_test(TCase *tests, const TTest *test, int signal, int status, int first,
+                            int end)
+{
+    const char *pattern = getenv("OMNI_TEST_ONLY");
+    if (!pattern || fnmatch(pattern, test->name, FNM_EXTMATCH) == 0)
+        __real__tcase_add_test(tests, test, signal, status, first, end);
+}
+// NOLINTEND(bugprone-reserved-identifier)
 
 int main(int argc, char **argv)
 {

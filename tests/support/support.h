@@ -1,4 +1,5 @@
-/* What every suite shares. A suite is one program that defines add_tests. */
+/* What every suite shares. A suite is one program that defines add_tests. With
+ * OMNI_TEST_ONLY, a shell pattern, it runs just the tests whose names match. */
 #ifndef TESTS_SUPPORT_H
 #define TESTS_SUPPORT_H
 

@@ -38,10 +38,10 @@ INLINE void transpose(const int count, const uint8_t *const *rows, size_t at, vu
 
 /* LANES rows of a band. Those past the matrix repeat its last, and are stored as zeros. */
 typedef struct {
+    vu real;
     const cpu_matrix *matrix;
     const uint8_t *rows[LANES];
     size_t row_bytes;
-    vu real;
     uint8_t *to; /* their place in the band's first word */
 } lanes;
 
@@ -234,7 +234,7 @@ void TIERED(pack)(const cpu_matrix *matrix, size_t band, const omni_weight_chunk
         pack_header(format, chunk, first * matrix->blocks + block, matrix->blocks, rows,
                     matrix->headers + (band * matrix->blocks + block) * matrix->header_bytes);
     for (size_t top = 0; top < rows; top += LANES) {
-        lanes some = {matrix, .row_bytes = row_bytes, .to = cpu_word(matrix, band, 0, 0) + top * 4};
+        lanes some = {.matrix = matrix, .row_bytes = row_bytes, .to = cpu_word(matrix, band, 0, 0) + top * 4};
         some.real = (vu)(lane_numbers() < (int32_t)(rows - top));
         for (size_t r = 0; r < LANES; r++)
             some.rows[r] = from + MIN(top + r, rows - 1) * row_bytes;
