@@ -1,6 +1,7 @@
 #include "support.h"
 
 #include "base/file.h"
+#include "loader/runtime.h"
 
 #include <fnmatch.h>
 #include <ftw.h>
@@ -134,11 +135,10 @@ const char *test_tier(size_t index)
 static bool cpu_chooses(const char *tier)
 {
     omni_runtime *runtime = NULL;
-    omni_buffer *json = NULL;
+    const om_device *device;
     bool found = !omni_runtime_create(NULL, &runtime, NULL) &&
-                 !omni_runtime_describe(runtime, &json, NULL) &&
-                 strstr(omni_buffer_data(json), test_format("\"%s\"", tier));
-    omni_buffer_release(json);
+                 !om_runtime_device(runtime, "cpu", 0, &device, NULL) &&
+                 strcmp(device->info.name.text, tier) == 0;
     omni_runtime_release(runtime);
     return found;
 }
