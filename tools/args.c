@@ -39,7 +39,8 @@ typedef struct {
     size_t count;
 } spellings;
 
-/* Options whose flag takes a file. A value that holds a `sign` and names no file is the text itself. */
+/* Options whose flag takes a file. A value that holds a `sign` and names no file is the text itself.
+ */
 static const struct source {
     const char *key, *name, *sign;
 } sources[] = {{"json_schema", "schema", "{"}, {"grammar", "grammar", "::="}};

@@ -17,16 +17,19 @@ static omni_status add_floats(omni_tensors *tensors, const om_file *file, const 
     float *data;
     OM_TRY(om_tensors_add(tensors, tensor->name, shape, &data, error));
     void *raw = om_alloc(tensor->bytes, 1);
-    omni_status status = raw ? om_file_read(file, tensor->offset, raw, tensor->bytes, error) : om_no_memory(error);
+    omni_status status =
+        raw ? om_file_read(file, tensor->offset, raw, tensor->bytes, error) : om_no_memory(error);
     if (!status && isinf(om_floats_peak(tensor->type->weight_type, raw, count)))
-        status = om_fail(error, OMNI_ERROR_NUMERIC, "%s: tensor %.200s holds NaN or infinity", file->path, tensor->name);
+        status = om_fail(error, OMNI_ERROR_NUMERIC, "%s: tensor %.200s holds NaN or infinity",
+                         file->path, tensor->name);
     if (!status)
         om_floats_widen(tensor->type->weight_type, raw, 1, count, count, data);
     om_free(raw);
     return status;
 }
 
-static omni_status add_all(omni_tensors *tensors, om_checkpoint *checkpoint, const char *path, omni_error **error)
+static omni_status add_all(omni_tensors *tensors, om_checkpoint *checkpoint, const char *path,
+                           omni_error **error)
 {
     OM_TRY(om_checkpoint_add_file(checkpoint, om_format("%s", path), error));
     OM_TRY(om_safetensors_read(checkpoint, error));

@@ -56,10 +56,12 @@ static const om_gguf_name sampling_keys[] = {
 static const char *const stop_keys[] = {"tokenizer.ggml.eos_token_id", "tokenizer.ggml.eot_token_id",
                                         "tokenizer.ggml.eom_token_id"};
 /* Many files give no id for the token that ends a turn. */
-static const char *const stop_tokens[] = {"<|eot_id|>",    "<|eom_id|>",    "<|im_end|>",     "<|end|>",
-                                          "<end_of_turn>", "<|endoftext|>", "<|end_of_text|>"};
+static const char *const stop_tokens[] = {"<|eot_id|>",     "<|eom_id|>",    "<|im_end|>",
+                                          "<|end|>",        "<end_of_turn>", "<|endoftext|>",
+                                          "<|end_of_text|>"};
 
-static omni_status lookup(writer *self, const char *key, om_gguf_kind kind, const om_gguf_value **value)
+static omni_status lookup(writer *self, const char *key, om_gguf_kind kind,
+                          const om_gguf_value **value)
 {
     char full[128];
     snprintf(full, sizeof full, "%s.%s", self->architecture->name, key);
@@ -77,8 +79,9 @@ static omni_status number(writer *self, const char *key, double *result)
     if (!value)
         return OMNI_OK;
     *result = om_gguf_number_at(value, 0);
-    return isfinite(*result) ? OMNI_OK
-                             : om_fail(self->error, OMNI_ERROR_FORMAT, "%s is not finite", value->key);
+    return isfinite(*result)
+               ? OMNI_OK
+               : om_fail(self->error, OMNI_ERROR_FORMAT, "%s is not finite", value->key);
 }
 
 /* A size that `result` does not give a default for is required. */
@@ -195,7 +198,8 @@ static omni_status put_layers(writer *self)
     OM_TRY(number(self, "attention.sliding_window", &window));
     OM_TRY(number(self, "attention.sliding_window_pattern", &period));
     put(self, "sliding_window", window);
-    put_pattern(self, "layer_types", window ? period : 1, "\"sliding_attention\"", "\"full_attention\"");
+    put_pattern(self, "layer_types", window ? period : 1, "\"sliding_attention\"",
+                "\"full_attention\"");
     return OMNI_OK;
 }
 
@@ -209,7 +213,8 @@ static omni_status put_factors(writer *self, const char *name, const om_tensor *
     OM_TRY(om_file_read(&self->checkpoint->files[factors->file], factors->offset, stored,
                         factors->bytes, self->error));
     if (isinf(om_floats_peak(factors->type->weight_type, stored, count)))
-        return om_fail(self->error, OMNI_ERROR_NUMERIC, "tensor %s holds NaN or infinity", factors->name);
+        return om_fail(self->error, OMNI_ERROR_NUMERIC, "tensor %s holds NaN or infinity",
+                       factors->name);
     om_floats_widen(factors->type->weight_type, stored, 1, count, count, values);
     om_bytes_printf(&self->json, "\"%s\": [", name);
     for (size_t i = 0; i < count; i++)
@@ -230,10 +235,14 @@ static omni_status put_scaling(writer *self, double *original)
     bool by_pair = strcmp(type, "longrope") == 0 || tensor(self, "rope_f*");
     bool scaled = (linear || yarn) && factor != 0 && factor != 1;
     if (!linear && !yarn && strcmp(type, "longrope") != 0 && strcmp(type, "none") != 0)
-        return om_fail(self->error, OMNI_ERROR_UNSUPPORTED, "the RoPE type \"%.80s\" is not supported", type);
+        return om_fail(self->error, OMNI_ERROR_UNSUPPORTED,
+                       "the RoPE type \"%.80s\" is not supported", type);
     if (by_pair && scaled)
         return unsupported(self, "rope.scaling.factor");
-    om_bytes_printf(&self->json, "\"rope_type\": \"%s\",", by_pair ? "longrope" : scaled ? type : "default");
+    om_bytes_printf(&self->json, "\"rope_type\": \"%s\",",
+                    by_pair  ? "longrope"
+                    : scaled ? type
+                             : "default");
     if (scaled)
         put(self, "factor", factor);
     if (!by_pair)
@@ -243,8 +252,10 @@ static omni_status put_scaling(writer *self, double *original)
     put(self, "attention_factor", magnitude);
     const om_tensor *always = tensor(self, "rope_freqs.weight");
     *original = always ? self->context : *original;
-    OM_TRY(put_factors(self, "short_factor", always ? always : tensor(self, "rope_factors_short.weight")));
-    return put_factors(self, "long_factor", always ? always : tensor(self, "rope_factors_long.weight"));
+    OM_TRY(put_factors(self, "short_factor",
+                       always ? always : tensor(self, "rope_factors_short.weight")));
+    return put_factors(self, "long_factor",
+                       always ? always : tensor(self, "rope_factors_long.weight"));
 }
 
 static omni_status put_rope(writer *self)
@@ -275,7 +286,8 @@ static omni_status put_stops(writer *self)
             om_bytes_printf(&self->json, "%d,", (int)id);
     }
     const om_gguf_value *tokens;
-    OM_TRY(om_gguf_get(self->gguf, "tokenizer.ggml.tokens", OM_GGUF_STRING, true, &tokens, self->error));
+    OM_TRY(
+        om_gguf_get(self->gguf, "tokenizer.ggml.tokens", OM_GGUF_STRING, true, &tokens, self->error));
     const char *cursor = tokens ? tokens->data : NULL;
     for (size_t id = 0, length; tokens && id < tokens->count; id++) {
         const char *text = om_gguf_next_string(&cursor, &length);
@@ -291,7 +303,8 @@ static omni_status put_sampling(writer *self)
 {
     for (size_t i = 0; i < OM_COUNT(sampling_keys); i++) {
         const om_gguf_value *value;
-        OM_TRY(om_gguf_get(self->gguf, sampling_keys[i].from, OM_GGUF_NUMBER, false, &value, self->error));
+        OM_TRY(om_gguf_get(self->gguf, sampling_keys[i].from, OM_GGUF_NUMBER, false, &value,
+                           self->error));
         if (value && isfinite(om_gguf_number_at(value, 0)))
             put(self, sampling_keys[i].to, om_gguf_number_at(value, 0));
     }
@@ -337,7 +350,8 @@ static omni_status write_config(writer *self, json_object **config)
 omni_status om_gguf_config(const om_gguf *gguf, const om_gguf_architecture *architecture,
                            om_checkpoint *checkpoint, uint32_t *head_size, omni_error **error)
 {
-    writer self = {gguf, architecture, checkpoint, om_alloc(gguf->value_count, sizeof(bool)), .error = error};
+    writer self = {gguf, architecture, checkpoint, om_alloc(gguf->value_count, sizeof(bool)),
+                   .error = error};
     omni_status status = self.read ? write_config(&self, &checkpoint->config) : om_no_memory(error);
     *head_size = status ? 0 : (uint32_t)self.head_size;
     om_free(self.read);

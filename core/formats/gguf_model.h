@@ -1,4 +1,5 @@
-/* A GGUF file as a checkpoint, with the tensor names and config of the model that it was made from. */
+/* A GGUF file as a checkpoint, with the tensor names and config of the model that it was made from.
+ */
 #ifndef OM_FORMATS_GGUF_MODEL_H
 #define OM_FORMATS_GGUF_MODEL_H
 
@@ -20,7 +21,7 @@ typedef struct om_gguf_architecture {
     bool interleaved;        /* the converter has reordered each head's rows of Q and K */
     bool transposed;         /* and has turned the layers' matrices from [in, out] to [out, in] */
     uint32_t window_period;  /* if not 0, all layers are windowed but each this-many-th */
-    uint32_t window; /* theirs, if the file states none */
+    uint32_t window;         /* theirs, if the file states none */
     uint32_t no_rope_period; /* if not 0, each this-many-th layer has no RoPE */
     /* With this many layers, attention is scaled by hidden size / heads and not by the head size. */
     uint32_t wide_scale_layers;

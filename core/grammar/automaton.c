@@ -9,7 +9,8 @@ static void check_start(om_grammar *g, om_expr e, uint32_t open, const char *rul
     om_node *node = &g->nodes[e];
     if (node->visit == open)
         (void)om_refuse(g, OMNI_ERROR_UNSUPPORTED,
-                        "\"%.80s\" has left recursion through another rule or an optional part", rule);
+                        "\"%.80s\" has left recursion through another rule or an optional part",
+                        rule);
     if (node->visit >= open || !om_descend(g))
         return;
     node->visit = open;

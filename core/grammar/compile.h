@@ -8,6 +8,7 @@
 om_expr om_compile_regex(om_grammar *g, const char *source, om_spelling spelling, bool search);
 om_expr om_compile_schema(om_grammar *g, const char *source, size_t length);
 /* `given` is what the term @given stands for, or NULL. */
-om_expr om_compile_gbnf(om_grammar *g, const char *source, const omni_tokenizer *tokenizer, const om_expr *given);
+om_expr om_compile_gbnf(om_grammar *g, const char *source, const omni_tokenizer *tokenizer,
+                        const om_expr *given);
 
 #endif

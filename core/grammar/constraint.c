@@ -46,8 +46,8 @@ static size_t find_special(const om_constraint *c, int32_t token)
 
 static void add_special(om_constraint *c, int32_t token)
 {
-    if ((size_t)token < c->vocab_size && find_special(c, token) == c->special_count && om_grow(&c->grammar, &c->specials, &c->special_capacity,
-                                                 c->special_count + 1, sizeof token))
+    if ((size_t)token < c->vocab_size && find_special(c, token) == c->special_count &&
+        om_grow(&c->grammar, &c->specials, &c->special_capacity, c->special_count + 1, sizeof token))
         c->specials[c->special_count++] = token;
 }
 
@@ -125,7 +125,8 @@ omni_status om_constraint_create(const omni_model *model, const omni_options *op
     if (!given && !frame)
         return OMNI_OK;
     om_constraint *made = om_alloc(1, sizeof *made);
-    omni_status status = made ? prepare(made, model, options, kinds[kind], frame, error) : om_no_memory(error);
+    omni_status status =
+        made ? prepare(made, model, options, kinds[kind], frame, error) : om_no_memory(error);
     if (status) {
         om_error_prefix(error, "%s%s", given ? "option " : "", given ? keys[kind] : "constraint");
         om_constraint_free(made);
@@ -188,8 +189,9 @@ static om_expr follow(om_constraint *c, const int32_t *output, size_t count)
         g->work = 0;
         state = output[at] < 0 ? state : advance(c, state, output[at]);
         if (state == OM_NOTHING)
-            return om_refuse(g, OMNI_ERROR_ARGUMENT, "it does not allow id %d as token %zu of the output",
-                             output[at], at + 1);
+            return om_refuse(g, OMNI_ERROR_ARGUMENT,
+                             "it does not allow id %d as token %zu of the output", output[at],
+                             at + 1);
         c->steps[at] = (struct step){output[at], state};
         c->step_count = at + 1;
     }
@@ -215,7 +217,8 @@ static void fill(om_constraint *c, om_expr state, uint64_t *mask)
     for (size_t i = 0; !any && i < c->masker.words; i++)
         any = mask[i];
     if (!any)
-        (void)om_refuse(g, OMNI_ERROR_UNSUPPORTED, "the vocabulary has no token for what must follow");
+        (void)om_refuse(g, OMNI_ERROR_UNSUPPORTED,
+                        "the vocabulary has no token for what must follow");
 }
 
 static const uint64_t *mask_of(om_constraint *c, om_expr state)
@@ -238,8 +241,9 @@ omni_status om_constraint_mask(om_constraint *constraint, const int32_t *output,
     om_constraint *c = constraint;
     om_grammar *g = &c->grammar;
     if (vocab_size != c->vocab_size)
-        return om_fail(error, OMNI_ERROR_ARGUMENT, "option %s: vocab_size is %zu, not the model's %zu",
-                       c->key, vocab_size, c->vocab_size);
+        return om_fail(error, OMNI_ERROR_ARGUMENT,
+                       "option %s: vocab_size is %zu, not the model's %zu", c->key, vocab_size,
+                       c->vocab_size);
     /* Most states were only tried for some token, and what a failure left behind is unsure. */
     bool afresh = g->status || om_grammar_bytes(g) > c->needed_bytes + SPARE_BYTES;
     if (afresh) {

@@ -96,8 +96,7 @@ static om_expr read_literal(parser *p)
             refuse(p, OMNI_ERROR_ARGUMENT, "a surrogate is no character");
         om_bytes_add(&p->text, bytes, utf8proc_encode_char(code, bytes));
     }
-    return p->text.failed ? om_refuse_memory(p->g)
-                          : om_literal(p->g, p->text.data, p->text.length);
+    return p->text.failed ? om_refuse_memory(p->g) : om_literal(p->g, p->text.data, p->text.length);
 }
 
 static om_expr read_brackets(parser *p)
@@ -258,9 +257,11 @@ static void read_rule(parser *p)
     om_rule_define(p->g, rule, read_choice(p));
 }
 
-om_expr om_compile_gbnf(om_grammar *g, const char *source, const omni_tokenizer *tokenizer, const om_expr *given)
+om_expr om_compile_gbnf(om_grammar *g, const char *source, const omni_tokenizer *tokenizer,
+                        const om_expr *given)
 {
-    parser p = {.g = g, .tokenizer = tokenizer, .given = given, .source = source, .at = past_space(source)};
+    parser p = {
+        .g = g, .tokenizer = tokenizer, .given = given, .source = source, .at = past_space(source)};
     const om_pair *entry = find_rule(&p, "root", strlen("root"));
     om_expr root = entry ? entry->result : OM_NOTHING;
     while (*p.at && !g->status)

@@ -41,7 +41,8 @@ static int by_bytes(const void *left, const void *right, void *bytes)
 }
 
 /* Counts the branches for sorted spellings and, unless `branches` is NULL, writes them. */
-static size_t branch_out(const spelling *spellings, size_t size, const char *text, om_branch *branches)
+static size_t branch_out(const spelling *spellings, size_t size, const char *text,
+                         om_branch *branches)
 {
     size_t count = 0;
     for (size_t i = 0; i < size; i++) {

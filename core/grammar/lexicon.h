@@ -18,7 +18,7 @@ typedef struct om_branch {
 typedef struct om_lexicon {
     size_t size;
     uint32_t starts[257]; /* of the branches for each first byte, and their end */
-    uint32_t *offsets; /* in `text`, of each token and of the end */
+    uint32_t *offsets;    /* in `text`, of each token and of the end */
     char *text;
     om_branch branches[];
 } om_lexicon;

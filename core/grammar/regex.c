@@ -50,7 +50,8 @@ static bool add_category(om_grammar *g, const char *name, size_t length)
     for (int32_t code = 0, start = 0, seen = 0; code <= OM_LAST_CHAR && !g->status; code++) {
         int category = utf8proc_category(code);
         if (!(seen >> category & 1))
-            wanted |= (uint32_t)(strncmp(utf8proc_category_string(code), name, length) == 0) << category;
+            wanted |= (uint32_t)(strncmp(utf8proc_category_string(code), name, length) == 0)
+                      << category;
         seen |= 1 << category;
         if (wanted >> category & 1)
             continue;
@@ -64,10 +65,9 @@ static bool add_category(om_grammar *g, const char *name, size_t length)
  * nor by its opposite: `wide` is for a set that will be inverted. */
 static void add_class(om_grammar *g, char letter, bool wide)
 {
-    static const int32_t spaces[][2] = {{0x1c, 0x1f},     {0x85, 0x85},     {0xa0, 0xa0},
-                                        {0x1680, 0x1680}, {0x2000, 0x200a}, {0x2028, 0x2029},
-                                        {0x202f, 0x202f}, {0x205f, 0x205f}, {0x3000, 0x3000},
-                                        {0xfeff, 0xfeff}};
+    static const int32_t spaces[][2] = {
+        {0x1c, 0x1f},     {0x85, 0x85},     {0xa0, 0xa0},     {0x1680, 0x1680}, {0x2000, 0x200a},
+        {0x2028, 0x2029}, {0x202f, 0x202f}, {0x205f, 0x205f}, {0x3000, 0x3000}, {0xfeff, 0xfeff}};
     const char *ranges = letter == 'd' ? "09" : letter == 'w' ? "09AZ__az" : "\t\r  ";
     for (; *ranges; ranges += 2)
         om_chars_add(g, ranges[0], ranges[1]);

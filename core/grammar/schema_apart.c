@@ -22,7 +22,8 @@ static unsigned shared_types(om_schema_compiler *c, const om_schemas *mine, unsi
     om_schemas loose = *rival;
     loose.hinted = 0;
     json_object *own = json_object_new_array(), *other = json_object_new_array();
-    bool own_listed = om_schema_listed(c, mine, own), other_listed = om_schema_listed(c, &loose, other);
+    bool own_listed = om_schema_listed(c, mine, own),
+         other_listed = om_schema_listed(c, &loose, other);
     json_object *first = own_listed ? own : other;
     unsigned shared = own_listed || other_listed ? 0 : OM_JSON_ANY;
     for (size_t i = 0; i < om_json_length(first) && om_descend(c->g); i++, c->g->depth--) {

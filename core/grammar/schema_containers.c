@@ -24,7 +24,8 @@ static om_expr item_at(om_schema_compiler *c, const om_schemas *all, size_t inde
         if (index < om_json_length(prefix))
             om_schemas_add(c, &item, json_object_array_get_idx(prefix, index));
         else
-            om_schemas_add_member(c, &item, schema, lists_items(schema) ? "additionalItems" : "items");
+            om_schemas_add_member(c, &item, schema,
+                                  lists_items(schema) ? "additionalItems" : "items");
     }
     return om_schema_value(c, &item);
 }
@@ -37,7 +38,8 @@ om_expr om_schema_array(om_schema_compiler *c, const om_schemas *all)
     for (size_t i = 0; i < all->count; i++) {
         lead = OM_MAX(lead, (int32_t)om_json_length(prefix_of(all->at[i])));
         if (max > 1 && json_object_get_boolean(om_json_get(all->at[i], "uniqueItems")))
-            return om_refuse(g, OMNI_ERROR_UNSUPPORTED, "the keyword \"uniqueItems\" is not enforced");
+            return om_refuse(g, OMNI_ERROR_UNSUPPORTED,
+                             "the keyword \"uniqueItems\" is not enforced");
     }
     om_expr bracket = om_word(g, "]"), close = om_then(g, c->space, bracket);
     om_expr more = om_then(g, c->comma, item_at(c, all, lead));
@@ -151,8 +153,8 @@ static om_expr member(om_schema_compiler *c, om_expr key, const om_schemas *valu
 
 /* A member whose key is among `keys` and matches no pattern but `own`, which is one of the
  * patternProperties of all->at[owner], or NULL. */
-static om_expr unnamed_member(om_schema_compiler *c, const om_schemas *all, om_expr keys, size_t owner,
-                              const char *own)
+static om_expr unnamed_member(om_schema_compiler *c, const om_schemas *all, om_expr keys,
+                              size_t owner, const char *own)
 {
     om_schemas value = {0};
     for (size_t i = 0; i < all->count; i++) {
@@ -208,8 +210,8 @@ static om_expr object_of(om_schema_compiler *c, const om_schemas *all, json_obje
     om_schemas_counts(all, "minProperties", "maxProperties", &min, &max);
     om_expr keys = allowed_keys(c, all), other = other_members(c, all, keys, names);
     om_expr brace = om_word(g, "}"), close = om_then(g, c->space, brace);
-    om_expr more = om_repeat(g, om_then(g, c->comma, other), 0,
-                             max == OM_UNBOUNDED ? max : max - named - 1);
+    om_expr more =
+        om_repeat(g, om_then(g, c->comma, other), 0, max == OM_UNBOUNDED ? max : max - named - 1);
     /* From a member that may come next to the end of the object. */
     om_expr rest = OM_THEN(g, other, more, close);
     for (struct lh_entry *entry = json_object_get_object(names)->tail; entry && !g->status;

@@ -85,7 +85,8 @@ static bool check_keyword(om_grammar *g, om_schemas *all, const char *name, json
     if (i == OM_COUNT(keywords))
         return has_word(annotations, name) || strncmp(name, "x-", 2) == 0
                    ? false
-                   : om_refuse(g, OMNI_ERROR_UNSUPPORTED, "the keyword \"%.80s\" is not enforced", name);
+                   : om_refuse(g, OMNI_ERROR_UNSUPPORTED, "the keyword \"%.80s\" is not enforced",
+                               name);
     if (!(om_json_type_of(value) & keywords[i].value) ||
         (keywords[i].value & NOT_NEGATIVE && json_object_get_double(value) < 0))
         return om_refuse(g, OMNI_ERROR_ARGUMENT, "\"%s\" cannot be %.40s", name,

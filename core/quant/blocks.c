@@ -29,8 +29,10 @@ INLINE void fifths(const uint8_t *from, uint8_t *to)
 {
     const bytes16 bit = {1, 2, 4, 8, 16, 32, 64, 128, 1, 2, 4, 8, 16, 32, 64, 128};
     bytes16 start = AT(const bytes16, from, 0), both = AT(const bytes16, from, 4);
-    bytes16 low = __builtin_shufflevector(start, start, 0, 0, 0, 0, 0, 0, 0, 0, 1, 1, 1, 1, 1, 1, 1, 1);
-    bytes16 high = __builtin_shufflevector(start, start, 2, 2, 2, 2, 2, 2, 2, 2, 3, 3, 3, 3, 3, 3, 3, 3);
+    bytes16 low =
+        __builtin_shufflevector(start, start, 0, 0, 0, 0, 0, 0, 0, 0, 1, 1, 1, 1, 1, 1, 1, 1);
+    bytes16 high =
+        __builtin_shufflevector(start, start, 2, 2, 2, 2, 2, 2, 2, 2, 3, 3, 3, 3, 3, 3, 3, 3);
     AT(bytes16, to, 0) = (both & 15) | ((bytes16)((low & bit) == bit) & 16);
     AT(bytes16, to, 16) = both >> 4 | ((bytes16)((high & bit) == bit) & 16);
 }
@@ -81,8 +83,9 @@ INLINE void mxfp4(const uint8_t *block, size_t i, om_codes out)
 
 /* In the types of 256 elements, a run of 32 bytes holds one bit field for each of 32 codes. This is
  * field `run` of `bits` bits, counted upwards through the first run's bytes and then the next's. */
-#define FIELD(base, bits, run) \
-    (AT(const bytes32, base, (run) / (8 / (bits)) * 32) >> (run) % (8 / (bits)) * (bits) & ((1 << (bits)) - 1))
+#define FIELD(base, bits, run)                                                             \
+    (AT(const bytes32, base, (run) / (8 / (bits)) * 32) >> (run) % (8 / (bits)) * (bits) & \
+     ((1 << (bits)) - 1))
 #define EACH_RUN _Pragma("GCC unroll 8") for (size_t run = 0; run < 8; run++)
 
 /* sub-scales and sub-minimums as nibbles 16, 2-bit codes 64, d 2, m 2 */
@@ -93,7 +96,7 @@ INLINE void q2_k(const uint8_t *block, size_t i, om_codes out)
     AT(bytes16, out.sub_scales, 16 * i) = AT(const bytes16, block, 0) & 15;
     AT(bytes16, out.sub_mins, 16 * i) = AT(const bytes16, block, 0) >> 4;
     EACH_RUN
-        AT(bytes32, out.codes, 256 * i + 32 * run) = FIELD(block + 16, 2, run);
+    AT(bytes32, out.codes, 256 * i + 32 * run) = FIELD(block + 16, 2, run);
 }
 
 /* third bits 32, 2-bit codes 64, the sub-scales' low 4 bits 8 and high 2 bits 4, d 2 */
@@ -107,7 +110,8 @@ INLINE void q3_k(const uint8_t *block, size_t i, om_codes out)
         AT(word, out.sub_scales, 16 * i + 4 * quad) = ((low | high << 4) + 0x60606060) ^ 0x80808080;
     }
     EACH_RUN
-        AT(bytes32, out.codes, 256 * i + 32 * run) = FIELD(block + 32, 2, run) | FIELD(block, 1, run) << 2;
+    AT(bytes32, out.codes, 256 * i + 32 * run) = FIELD(block + 32, 2, run) | FIELD(block, 1, run)
+                                                                                 << 2;
 }
 
 /* d 2, m 2, then eight 6-bit sub-scales and sub-minimums: the low 6 bits of 8 bytes hold the first
@@ -130,7 +134,7 @@ INLINE void q4_k(const uint8_t *block, size_t i, om_codes out)
 {
     k_header(block, i, out);
     EACH_RUN
-        AT(bytes32, out.codes, 256 * i + 32 * run) = FIELD(block + 16, 4, run);
+    AT(bytes32, out.codes, 256 * i + 32 * run) = FIELD(block + 16, 4, run);
 }
 
 /* header 16, fifth bits 32, nibbles 128 */
@@ -138,7 +142,8 @@ INLINE void q5_k(const uint8_t *block, size_t i, om_codes out)
 {
     k_header(block, i, out);
     EACH_RUN
-        AT(bytes32, out.codes, 256 * i + 32 * run) = FIELD(block + 48, 4, run) | FIELD(block + 16, 1, run) << 4;
+    AT(bytes32, out.codes, 256 * i + 32 * run) = FIELD(block + 48, 4, run) | FIELD(block + 16, 1, run)
+                                                                                 << 4;
 }
 
 /* nibbles 128, top 2 bits 64, signed sub-scales 16, d 2. Nibbles go in runs of 64, so the middle two
@@ -147,9 +152,11 @@ INLINE void q6_k(const uint8_t *block, size_t i, om_codes out)
 {
     out.scales[i] = AT(const half, block, 208);
     AT(bytes16, out.sub_scales, 16 * i) = AT(const bytes16, block, 192);
-    EACH_RUN {
+    EACH_RUN
+    {
         size_t low = (run & 4) | (run & 1) << 1 | (run & 2) >> 1;
-        AT(bytes32, out.codes, 256 * i + 32 * run) = FIELD(block, 4, low) | FIELD(block + 128, 2, run) << 4;
+        AT(bytes32, out.codes, 256 * i + 32 * run) = FIELD(block, 4, low) | FIELD(block + 128, 2, run)
+                                                                                << 4;
     }
 }
 
@@ -158,18 +165,20 @@ INLINE void iq4_xs(const uint8_t *block, size_t i, om_codes out)
 {
     out.scales[i] = AT(const half, block, 0);
     uint32_t high = AT(const half, block, 2), low = AT(const word, block, 4);
-    EACH_RUN {
-        out.sub_scales[8 * i + run] = (int8_t)(((low >> 4 * run & 15) | (high >> 2 * run & 3) << 4) - 32);
+    EACH_RUN
+    {
+        out.sub_scales[8 * i + run] =
+            (int8_t)(((low >> 4 * run & 15) | (high >> 2 * run & 3) << 4) - 32);
         nibbles(block + 8 + 16 * run, out.codes + 256 * i + 32 * run);
     }
 }
 
-#define UNPACKER(name, bytes)                                                                \
-    enum { name##_bytes = (bytes) };                                                         \
+#define UNPACKER(name, bytes)                                                                  \
+    enum { name##_bytes = (bytes) };                                                           \
     OM_VECTORISED static void unpack_##name(const uint8_t *blocks, size_t count, om_codes out) \
-    {                                                                                        \
-        for (size_t i = 0; i < count; i++)                                                   \
-            name(blocks + i * name##_bytes, i, out);                                              \
+    {                                                                                          \
+        for (size_t i = 0; i < count; i++)                                                     \
+            name(blocks + i * name##_bytes, i, out);                                           \
     }
 UNPACKER(q8_0, 34)
 UNPACKER(q4_0, 18)
@@ -184,10 +193,14 @@ UNPACKER(q5_k, 176)
 UNPACKER(q6_k, 210)
 UNPACKER(iq4_xs, 136)
 
-#define TYPE(name, layout, elements, ...) \
-    {name, layout##_bytes, OMNI_CODES,    \
-     &(const om_blocks){elements, {.type = OMNI_CODES, .block = elements, __VA_ARGS__}, unpack_##layout}}
-#define CENTRED(n) .bits = (n), .zero = 1 << ((n) - 1), .scale_type = OMNI_F16
+#define TYPE(name, layout, elements, ...)                                                   \
+    {                                                                                       \
+        name, layout##_bytes, OMNI_CODES, &(const om_blocks)                                \
+        {                                                                                   \
+            elements, {.type = OMNI_CODES, .block = elements, __VA_ARGS__}, unpack_##layout \
+        }                                                                                   \
+    }
+#define CENTRED(n) .bits = (n), .zero = 1 << ((n)-1), .scale_type = OMNI_F16
 #define WITH_MIN(n) .bits = (n), .has_min = 1, .scale_type = OMNI_F16
 #define TABLE(scale, ...) .bits = 4, .scale_type = (scale), .has_table = 1, .table = {__VA_ARGS__}
 #define NONLINEAR \

@@ -66,13 +66,13 @@ static double best_rate(void *(*work)(void *), double amount)
 
 #ifdef __x86_64__
 /* Independent accumulators keep every unit busy. */
-#define RATE(name, instructions)                                                          \
-    static void *name(void *unused)                                                       \
-    {                                                                                     \
-        __asm__ volatile("vzeroall");                                                     \
-        for (long i = 0; i < LOOPS; i++)                                                  \
+#define RATE(name, instructions)                                                           \
+    static void *name(void *unused)                                                        \
+    {                                                                                      \
+        __asm__ volatile("vzeroall");                                                      \
+        for (long i = 0; i < LOOPS; i++)                                                   \
             __asm__ volatile(".irp r,0,1,2,3,4,5,6,7,8,9,10,11\n" instructions "\n.endr"); \
-        return unused;                                                                    \
+        return unused;                                                                     \
     }
 RATE(f32_256, "vfmadd231ps %ymm14,%ymm15,%ymm\\r")
 RATE(i16_256, "vpmaddwd %ymm14,%ymm15,%ymm13\nvpaddd %ymm13,%ymm\\r,%ymm\\r")

@@ -73,8 +73,8 @@ START_TEST(crowded_requests_give_what_they_give_alone)
         {"tiny-mistral", "cache_tokens=160 chunk=40 reuse_bytes=0"},
     };
     uint64_t state = 100 + _i;
-    omni_model *model =
-        open_model(test_fixture(crowds[_i].fixture), test_format("backend=cpu %s", crowds[_i].options));
+    omni_model *model = open_model(test_fixture(crowds[_i].fixture),
+                                   test_format("backend=cpu %s", crowds[_i].options));
     make_jobs_for(model, JOBS, _i);
     omni_generator *generator = make_generator(model, crowds[_i].options);
     omni_model_release(model);

@@ -1,6 +1,7 @@
-/* GGUF files give the values of the gguf package, and the logits of the models that they came from. */
-#include "formats/gguf.h"
+/* GGUF files give the values of the gguf package, and the logits of the models that they came from.
+ */
 #include "../model/folders.h"
+#include "formats/gguf.h"
 #include "quant/floats.h"
 #include "support/expected.h"
 
@@ -18,7 +19,8 @@ static test_tensor expected(const char *name)
 
 static float widen(const omni_format *format, uint16_t bits)
 {
-    return format->scale_type == OMNI_BF16 ? om_bits_float((uint32_t)bits << 16) : om_half_float(bits);
+    return format->scale_type == OMNI_BF16 ? om_bits_float((uint32_t)bits << 16)
+                                           : om_half_float(bits);
 }
 
 /* As plugin.h defines it. */
@@ -48,8 +50,8 @@ START_TEST(blocks_dequantise_exactly)
     ck_assert_str_eq(type->name, gguf.tensors[_i].name);
     size_t bytes = om_element_bytes(type, COUNT), blocks = COUNT / type->blocks->elements;
     uint8_t *stored = test_keep(malloc(bytes)), codes[COUNT];
-    OK(om_file_read(&file, (gguf.header_bytes + 31) / 32 * 32 + gguf.tensors[_i].offset, stored, bytes,
-                    &test_error));
+    OK(om_file_read(&file, (gguf.header_bytes + 31) / 32 * 32 + gguf.tensors[_i].offset, stored,
+                    bytes, &test_error));
 
     uint16_t scales[2][COUNT / 32];
     int8_t subs[2][COUNT / 16];
@@ -91,15 +93,16 @@ static test_tensor logits(const char *path, const char *options, size_t rows)
     return (test_tensor){kept, NULL, count, rows, columns};
 }
 
-static const char *const models[] = {"gemma2",  "gemma3",      "gpt2",   "granite",   "llama",
-                                     "llama3",  "mixtral",     "mixtral-old", "phi3", "quantised",
-                                     "qwen3",   "qwen3moe",    "smollm3"};
+static const char *const models[] = {"gemma2", "gemma3",   "gpt2",        "granite", "llama",
+                                     "llama3", "mixtral",  "mixtral-old", "phi3",    "quantised",
+                                     "qwen3",  "qwen3moe", "smollm3"};
 
 START_TEST(every_architecture_matches_transformers)
 {
     const char *name = models[_i / 2];
     test_tensor wanted = expected(test_format("%.*s", (int)strcspn(name, "-"), name));
-    test_tensor got = logits(path_of(name), _i % 2 ? "backend=cpu" : "backend=reference", wanted.rows);
+    test_tensor got =
+        logits(path_of(name), _i % 2 ? "backend=cpu" : "backend=reference", wanted.rows);
     ck_assert_uint_eq(got.count, wanted.count);
     double error = test_worst_row(got.floats, wanted);
     ck_assert_msg(error < (_i % 2 ? 5e-2 : 1e-4), "%s is off by %g", name, error);

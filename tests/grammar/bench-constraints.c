@@ -15,11 +15,11 @@ enum { ANSWERS = 15, LONGEST = 256, SKIPPED = 77 };
 #define PROSE                                                                                       \
     "The river rises in the hills north of the town and reaches the sea after a long and slow run " \
     "through fields and marshes where many birds spend the winter"
-#define RECORD                                                                                   \
-    "{\"name\": \"Lower Weir\", \"year\": 1874, \"height\": 12.5, \"opened\": \"1875-05-01\", "  \
+#define RECORD                                                                                  \
+    "{\"name\": \"Lower Weir\", \"year\": 1874, \"height\": 12.5, \"opened\": \"1875-05-01\", " \
     "\"tags\": [\"stone\", \"listed\", \"open to visitors\"], \"notes\": \"" PROSE "\"}"
-#define SCHEMA(text)                                                                                \
-    "{\"properties\": {\"name\": {" text "}, \"year\": {\"type\": \"integer\", \"maximum\": 2100}," \
+#define SCHEMA(text)                                                                                 \
+    "{\"properties\": {\"name\": {" text "}, \"year\": {\"type\": \"integer\", \"maximum\": 2100},"  \
     "\"height\": {\"minimum\": 0}, \"opened\": {\"format\": \"date\"}, \"tags\": {\"items\": {" text \
     "}}, \"notes\": {" text "}}, \"required\": [\"name\", \"notes\"]}"
 
@@ -70,7 +70,8 @@ static void measure(const omni_model *model, const float *logits, const char *co
     omni_options *options;
     omni_sampler *plain, *sampler;
     om_bytes ids = {0};
-    CHECK(om_tokenizer_encode(model->tokenizer, row[3], strlen(row[3]), NULL, 0, false, &ids, &error));
+    CHECK(
+        om_tokenizer_encode(model->tokenizer, row[3], strlen(row[3]), NULL, 0, false, &ids, &error));
     CHECK(omni_options_create(&options, &error));
     CHECK(omni_options_set(options, row[1], row[2], &error));
     CHECK(omni_sampler_create(NULL, NULL, &plain, &error));
@@ -111,7 +112,8 @@ int main(int argc, char **argv)
     CHECK(omni_tokenizer_load(argv[1], &model.tokenizer, &error));
     size_t size = model.description.vocab_size = om_tokenizer_size(model.tokenizer);
     CHECK(omni_options_create(&model.defaults, &error));
-    CHECK(omni_options_set_ints(model.defaults, "stop_tokens", &(int32_t){(int32_t)size - 1}, 1, &error));
+    CHECK(omni_options_set_ints(model.defaults, "stop_tokens", &(int32_t){(int32_t)size - 1}, 1,
+                                &error));
     float *logits = om_alloc(size, sizeof *logits);
     CHECK(!logits);
     /* Zipf's law, with the ranks scattered over the ids. */

@@ -5,8 +5,8 @@
 
 enum { BATCH = 3, COUNT = 11, TOKENS = BATCH * COUNT };
 
-static const char *const settings[] = {"backend=reference", "backend=reference chunk=5", "backend=cpu",
-                                       "backend=cpu chunk=16 cache_tokens=96"};
+static const char *const settings[] = {"backend=reference", "backend=reference chunk=5",
+                                       "backend=cpu", "backend=cpu chunk=16 cache_tokens=96"};
 
 static test_tensor expected(const char *name)
 {
@@ -19,7 +19,8 @@ static omni_cache *open_cache(const char *pairs)
     omni_model *model;
     omni_cache *cache;
     OK(omni_runtime_create(NULL, &runtime, &test_error));
-    OK(omni_model_load(runtime, test_fixture("tiny-llama"), test_options(pairs), &model, &test_error));
+    OK(omni_model_load(runtime, test_fixture("tiny-llama"), test_options(pairs), &model,
+                       &test_error));
     OK(omni_cache_create(model, test_options(pairs), &cache, &test_error));
     omni_model_release(model);
     omni_runtime_release(runtime);
@@ -38,7 +39,8 @@ static omni_options *padded(const char *pairs)
 static omni_tensors *evaluate(omni_cache *cache, omni_session **sessions, const char *pairs)
 {
     omni_tensors *results;
-    OK(omni_cache_evaluate(cache, sessions, BATCH, expected("input_ids").ints, NULL, COUNT, padded(pairs), &results, &test_error));
+    OK(omni_cache_evaluate(cache, sessions, BATCH, expected("input_ids").ints, NULL, COUNT,
+                           padded(pairs), &results, &test_error));
     return test_keep(results);
 }
 
@@ -66,7 +68,8 @@ static void assert_rows(const float *got, const char *name, size_t setting)
 
 START_TEST(every_output)
 {
-    static const char *const names[] = {"logits", "hidden", "loss", "pooled_mean", "pooled_last", "attentions", "keys", "values"};
+    static const char *const names[] = {"logits",      "hidden",     "loss", "pooled_mean",
+                                        "pooled_last", "attentions", "keys", "values"};
     omni_cache *cache = open_cache(settings[_i]);
     for (size_t i = 0; i < OM_COUNT(names); i++) {
         const char *pairs = test_format("outputs=%s", strcmp(names[i], "loss") == 0 ? "" : names[i]);
@@ -91,8 +94,10 @@ START_TEST(kept_logits)
     const float *last = get(evaluate(cache, NULL, "keep=2"), "logits");
     for (size_t b = 0; b < BATCH; b++) {
         for (size_t i = 0; i < OM_COUNT(listed); i++)
-            ck_assert_mem_eq(some + (b * 4 + i) * vocab, all + (b * COUNT + listed[i]) * vocab, vocab * sizeof *all);
-        ck_assert_mem_eq(last + b * 2 * vocab, all + (b * COUNT + COUNT - 2) * vocab, 2 * vocab * sizeof *all);
+            ck_assert_mem_eq(some + (b * 4 + i) * vocab, all + (b * COUNT + listed[i]) * vocab,
+                             vocab * sizeof *all);
+        ck_assert_mem_eq(last + b * 2 * vocab, all + (b * COUNT + COUNT - 2) * vocab,
+                         2 * vocab * sizeof *all);
     }
 }
 
@@ -109,9 +114,11 @@ START_TEST(sessions_keep_the_cache)
         const float *logits;
         omni_tensors *stored;
         OK(omni_session_logits(sessions[b], &logits, &test_error));
-        ck_assert_mem_eq(logits, get(results, "logits") + ((b + 1) * COUNT - 1) * vocab, vocab * sizeof *logits);
+        ck_assert_mem_eq(logits, get(results, "logits") + ((b + 1) * COUNT - 1) * vocab,
+                         vocab * sizeof *logits);
         OK(omni_session_read_kv(sessions[b], 1, &stored, &test_error));
-        ck_assert_mem_eq(get(stored, "keys"), get(results, "keys") + (2 * b + 1) * layer, layer * sizeof(float));
+        ck_assert_mem_eq(get(stored, "keys"), get(results, "keys") + (2 * b + 1) * layer,
+                         layer * sizeof(float));
         omni_tensors_release(stored);
         omni_session_release(sessions[b]);
     }
@@ -121,7 +128,8 @@ START_TEST(embeddings_as_input)
 {
     omni_cache *cache = open_cache(settings[_i]);
     omni_tensors *results;
-    OK(omni_cache_evaluate(cache, NULL, BATCH, NULL, expected("embeddings").floats, COUNT, padded(""), &results, &test_error));
+    OK(omni_cache_evaluate(cache, NULL, BATCH, NULL, expected("embeddings").floats, COUNT, padded(""),
+                           &results, &test_error));
     assert_rows(get(test_keep(results), "hidden"), "hidden_embedded", _i);
 }
 
@@ -135,8 +143,10 @@ START_TEST(embeddings_among_tokens)
     omni_session *session, *copy;
     omni_tensors *results;
     OK(omni_session_create(cache, NULL, &session, &test_error));
-    FAILS(omni_session_append(session, mixed, COUNT, NULL, &test_error), OMNI_ERROR_ARGUMENT, "token id -1");
-    OK(omni_cache_evaluate(cache, &session, 1, mixed, expected("hidden_0").floats, COUNT, NULL, &results, &test_error));
+    FAILS(omni_session_append(session, mixed, COUNT, NULL, &test_error), OMNI_ERROR_ARGUMENT,
+          "token id -1");
+    OK(omni_cache_evaluate(cache, &session, 1, mixed, expected("hidden_0").floats, COUNT, NULL,
+                           &results, &test_error));
     OK(omni_session_fork(session, &copy, &test_error));
     omni_session_release(session);
     size_t vocab = expected("logits").columns;
@@ -146,9 +156,13 @@ START_TEST(embeddings_among_tokens)
         const float *logits;
         OK(omni_session_rewind(copy, length, &test_error));
         OK(omni_session_logits(copy, &logits, &test_error));
-        ck_assert_mem_eq(logits, get(results, "logits") + (length - 1) * vocab, vocab * sizeof *logits);
-        ck_assert_double_lt(test_relative_error(logits, expected("logits").floats + (length - 1) * vocab, vocab), _i < 2 ? 1e-4 : 2e-2);
-        OK(omni_sampler_sample(sampler, logits, vocab, mixed, length, length, &(int32_t){0}, &test_error));
+        ck_assert_mem_eq(logits, get(results, "logits") + (length - 1) * vocab,
+                         vocab * sizeof *logits);
+        ck_assert_double_lt(
+            test_relative_error(logits, expected("logits").floats + (length - 1) * vocab, vocab),
+            _i < 2 ? 1e-4 : 2e-2);
+        OK(omni_sampler_sample(sampler, logits, vocab, mixed, length, length, &(int32_t){0},
+                               &test_error));
     }
     omni_sampler_release(sampler);
     omni_tensors_release(results);
@@ -157,7 +171,8 @@ START_TEST(embeddings_among_tokens)
 
 START_TEST(left_padding_attends_to_nothing)
 {
-    const float *shares = get(evaluate(open_cache(settings[_i]), NULL, "outputs=attentions,logits"), "attentions");
+    const float *shares =
+        get(evaluate(open_cache(settings[_i]), NULL, "outputs=attentions,logits"), "attentions");
     for (size_t i = 0; i < (size_t)4 * COUNT; i++)
         ck_assert_float_eq(shares[expected("attentions").count / BATCH + i], 0);
 }
@@ -165,8 +180,12 @@ START_TEST(left_padding_attends_to_nothing)
 START_TEST(refusals_change_nothing)
 {
     static const char *const bad[][2] = {
-        {"outputs=logit", "unknown tensor"}, {"layer=3", "2 layers"}, {"layer=-4", "2 layers"},
-        {"keep_at=11", "keep_at: 11"},       {"keep_at=-12", "keep_at: -12"}, {"keep=1 keep_at=1", "not both"},
+        {"outputs=logit", "unknown tensor"},
+        {"layer=3", "2 layers"},
+        {"layer=-4", "2 layers"},
+        {"keep_at=11", "keep_at: 11"},
+        {"keep_at=-12", "keep_at: -12"},
+        {"keep=1 keep_at=1", "not both"},
         {"mask=1,1", "2 values for 22"},
     };
     omni_cache *cache = open_cache("cache_tokens=32");
@@ -175,12 +194,17 @@ START_TEST(refusals_change_nothing)
     omni_tensors *results;
     OK(omni_session_create(cache, NULL, &sessions[0], &test_error));
     sessions[1] = sessions[0];
-    FAILS(omni_cache_evaluate(cache, sessions, 2, ids, NULL, COUNT, NULL, &results, &test_error), OMNI_ERROR_ARGUMENT, "twice");
+    FAILS(omni_cache_evaluate(cache, sessions, 2, ids, NULL, COUNT, NULL, &results, &test_error),
+          OMNI_ERROR_ARGUMENT, "twice");
     OK(omni_session_create(cache, NULL, &sessions[1], &test_error));
     for (size_t i = 0; i < OM_COUNT(bad); i++)
-        FAILS(omni_cache_evaluate(cache, sessions, 2, ids, NULL, COUNT, test_options(bad[i][0]), &results, &test_error), OMNI_ERROR_ARGUMENT, bad[i][1]);
-    FAILS(omni_cache_evaluate(cache, sessions, 2, ids, NULL, COUNT, NULL, &results, &test_error), OMNI_ERROR_CACHE_FULL, "full");
-    FAILS(omni_session_read_kv(sessions[0], 2, &results, &test_error), OMNI_ERROR_ARGUMENT, "no layer 2");
+        FAILS(omni_cache_evaluate(cache, sessions, 2, ids, NULL, COUNT, test_options(bad[i][0]),
+                                  &results, &test_error),
+              OMNI_ERROR_ARGUMENT, bad[i][1]);
+    FAILS(omni_cache_evaluate(cache, sessions, 2, ids, NULL, COUNT, NULL, &results, &test_error),
+          OMNI_ERROR_CACHE_FULL, "full");
+    FAILS(omni_session_read_kv(sessions[0], 2, &results, &test_error), OMNI_ERROR_ARGUMENT,
+          "no layer 2");
     for (size_t i = 0; i < 2; i++) {
         size_t count;
         omni_session_tokens(sessions[i], &count);
@@ -199,7 +223,8 @@ START_TEST(each_failed_allocation_can_be_retried)
     omni_tensors *results = NULL;
     for (long n = 1; !results; n++) {
         test_fail_call(n);
-        omni_status status = omni_cache_evaluate(cache, NULL, BATCH, NULL, embeddings, COUNT, options, &results, NULL);
+        omni_status status =
+            omni_cache_evaluate(cache, NULL, BATCH, NULL, embeddings, COUNT, options, &results, NULL);
         ck_assert_int_eq(status, results ? OMNI_OK : OMNI_ERROR_MEMORY);
     }
     test_fail_call(0);

@@ -14,7 +14,8 @@ test_tensor test_expected(const char *folder, const char *name)
     ck_assert_msg(tensor && tensor->rank && tensor->bytes, "%s has no %s", folder, name);
     void *data = test_keep(malloc(tensor->bytes));
     OK(om_file_read(file.files, tensor->offset, data, tensor->bytes, &test_error));
-    size_t count = tensor->bytes / tensor->type->bytes, columns = tensor->shape[OM_MIN(tensor->rank, OM_MAX_RANK) - 1];
+    size_t count = tensor->bytes / tensor->type->bytes,
+           columns = tensor->shape[OM_MIN(tensor->rank, OM_MAX_RANK) - 1];
     test_tensor found = {strcmp(tensor->type->name, "F32") == 0 ? data : NULL,
                          strcmp(tensor->type->name, "I32") == 0 ? data : NULL, count, count / columns,
                          columns};

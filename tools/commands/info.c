@@ -20,6 +20,5 @@ const command info_command = {
     .model = REQUIRED_MODEL,
     .flags = (const flag[]){{"json", 0, NULL, "Print one JSON object"}, {0}},
     .options = "model cache",
-    .except = "shortcuts",
     .run = info,
 };

@@ -89,7 +89,8 @@ char *cache_blob(const hub_cache *cache, const char *etag)
 }
 
 /* Adds the names in `folder` that end in `suffix`, and those up to `depth` folders further down. */
-static void list(const char *folder, const char *prefix, const char *suffix, int depth, json_object *names)
+static void list(const char *folder, const char *prefix, const char *suffix, int depth,
+                 json_object *names)
 {
     DIR *listing = opendir(folder);
     for (const struct dirent *entry; listing && (entry = readdir(listing));) {

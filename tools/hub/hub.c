@@ -52,8 +52,8 @@ static char *walk_shards(source *from, const char *index_name, const char *index
         (void)tensor;
         const char *shard = json_object_get_string(value);
         if (!json_object_is_type(value, json_type_string) || !cache_is_file_name(shard))
-            die("%s: %s names %s, which is no file inside the model",
-                from->name, index_name, json_object_to_json_string_ext(value, JSON_C_TO_STRING_NOSLASHESCAPE));
+            die("%s: %s names %s, which is no file inside the model", from->name, index_name,
+                json_object_to_json_string_ext(value, JSON_C_TO_STRING_NOSLASHESCAPE));
         if (!lack && !json_object_object_get_ex(seen, shard, NULL) && !has(from, shard))
             lack = format("%s", shard);
         json_object_object_add(seen, shard, NULL);
@@ -142,7 +142,8 @@ static char *gguf_from_cache(const char *quant, const hub_cache *cache)
     json_object *commits = cache_commits(cache);
     char *path = NULL;
     for (size_t i = 0; !path && i < json_object_array_length(commits); i++) {
-        OWNED char *commit = format("%s", json_object_get_string(json_object_array_get_idx(commits, i)));
+        OWNED char *commit =
+            format("%s", json_object_get_string(json_object_array_get_idx(commits, i)));
         source from = {.cache = cache, .commit = commit, .find = find_cached};
         json_object *files = cache_gguf_files(cache, commit);
         OWNED char *choices = NULL, *first = quant_choose(files, quant, &choices);
@@ -227,13 +228,15 @@ static char *choose_remote(source *from)
     const char *commit = member_text(answer, "sha");
     bool valid = commit && cache_is_id(commit) && json_object_is_type(siblings, json_type_array);
     for (size_t i = 0; valid && i < json_object_array_length(siblings); i++)
-        json_object_array_add(files, json_object_get(json_object_object_get(json_object_array_get_idx(siblings, i), "rfilename")));
+        json_object_array_add(files, json_object_get(json_object_object_get(
+                                         json_object_array_get_idx(siblings, i), "rfilename")));
     OWNED char *choices = NULL;
     char *first = quant_choose(files, from->quant, &choices);
     if (!valid)
         from->outage = format("%s gave no valid list of files", from->client.endpoint);
     else if (!first)
-        from->outage = format("%s does not pick out one GGUF model; a file's whole name may follow the colon too. There are: %s",
+        from->outage = format("%s does not pick out one GGUF model; a file's whole name may follow "
+                              "the colon too. There are: %s",
                               from->quant, choices);
     else
         from->commit = format("%s", commit);
@@ -255,14 +258,18 @@ static void publish(const source *from)
     cache_set_commit(from->cache, from->commit);
 }
 
-/* The snapshot of the newest commit or the GGUF file in it, or NULL and the reason. With `top_up`, the snapshot in use is
- * completed instead, and as it is usable already, a silent network is soon given up on. */
+/* The snapshot of the newest commit or the GGUF file in it, or NULL and the reason. With `top_up`,
+ * the snapshot in use is completed instead, and as it is usable already, a silent network is soon
+ * given up on. */
 static char *from_hub(const char *name, const hub_cache *cache, hub_part part, bool top_up,
                       char **reason)
 {
     OWNED char *repository = must(strndup(name, strcspn(name, ":")));
-    source from = {
-        .name = repository, .quant = quant_of(name), .cache = cache, .find = find_remote, .etags = must(json_object_new_object())};
+    source from = {.name = repository,
+                   .quant = quant_of(name),
+                   .cache = cache,
+                   .find = find_remote,
+                   .etags = must(json_object_new_object())};
     from.commit = top_up ? cache_commit(cache) : NULL;
     http_open(&from.client, top_up ? 2 : 15);
     OWNED char *first = from.quant ? choose_remote(&from) : NULL;
@@ -297,7 +304,9 @@ static char *obtain(const char *name, hub_part part, bool update)
 {
     hub_cache cache = cache_open(name);
     bool unsure = false, offline = is_offline();
-    char *folder = update && !offline ? NULL : quant_of(name) ? gguf_from_cache(quant_of(name), &cache) : from_cache(name, &cache, part, &unsure);
+    char *folder = update && !offline ? NULL
+                   : quant_of(name)   ? gguf_from_cache(quant_of(name), &cache)
+                                      : from_cache(name, &cache, part, &unsure);
     if (!folder && offline)
         die("%s: no such folder here, the cache lacks all or part of that model, and HF_HUB_OFFLINE "
             "forbids a download",

@@ -6,7 +6,8 @@
 
 typedef enum hub_part { HUB_TOKENIZER, HUB_MODEL } hub_part;
 
-/* Whether this has the form owner/name or owner/name:QUANT. The functions below take only such names. */
+/* Whether this has the form owner/name or owner/name:QUANT. The functions below take only such names.
+ */
 bool hub_is_name(const char *name);
 /* Whether the cache holds anything of this model. */
 bool hub_is_known(const char *name);

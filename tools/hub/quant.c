@@ -33,7 +33,8 @@ static bool names(const char *quant, const char *file)
     if (ends_with(quant, ".gguf"))
         return strcmp(quant, name) == 0 || strcmp(quant, file) == 0;
     for (const char *at = name; (at = strcasestr(at, quant)); at++)
-        if ((at == name || strchr("-._", at[-1])) && at[strlen(quant)] && strchr("-.", at[strlen(quant)]))
+        if ((at == name || strchr("-._", at[-1])) && at[strlen(quant)] &&
+            strchr("-.", at[strlen(quant)]))
             return true;
     return false;
 }
