@@ -72,15 +72,14 @@ typedef union {
 
 /* A dispatch, or without a kernel a copy. Each sees all that the commands before it wrote. */
 typedef struct {
+    bool submits; /* the commands up to this one go to the device as one piece of work */
+    uint32_t groups[3], threads, parameter_bytes;
     void *kernel;
     const gpu_buffer *buffers[GPU_BINDINGS];
-    uint32_t groups[3], threads, parameter_bytes;
     gpu_parameters parameters;
 
     const gpu_buffer *to, *from;
     size_t to_at, from_at, bytes;
-
-    bool submits; /* the commands so far go to the device as one piece of work */
 } gpu_command;
 
 typedef struct gpu_driver gpu_driver;

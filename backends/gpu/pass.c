@@ -33,7 +33,7 @@ static void lay_out_inputs(const gpu_program *program, gpu_pass *pass)
         at += GPU_STRIDE(rows * program->desc->rope_size);
     }
     pass->embeddings = at;
-    at += pass->shape.embeddings ? rows * GPU_STRIDE(program->embedding_width) : 0;
+    at += pass->shape.embeddings ? rows * GPU_STRIDE((size_t)program->embedding_width) : 0;
     pass->tables = at;
     for (const gpu_run_of_rows *run = pass->runs; run < pass->runs + pass->run_count; run++) {
         tables += table_words(run) * (program->pool->desc->group_count + !!run->segment->key_mask);

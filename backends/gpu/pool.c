@@ -176,6 +176,11 @@ static stored find_vector(const gpu_pool *pool, size_t head, size_t slot, bool i
                     (size_t)8 * GPU_PAGE};
 }
 
+static int16_t *code_at(stored vector, size_t i)
+{
+    return &vector.codes[i / 8 * vector.stride + i % 8];
+}
+
 int32_t gpu_pool_read(void *handle, uint32_t group, uint32_t layer, uint32_t page, uint32_t slots,
                       float *keys, float *values, omni_message *why)
 {
@@ -186,7 +191,7 @@ int32_t gpu_pool_read(void *handle, uint32_t group, uint32_t layer, uint32_t pag
         stored vector = find_vector(pool, n / 2 % heads, n / 2 / heads, n % 2);
         float *out = (n % 2 ? values : keys) + n / 2 * size;
         for (size_t i = 0; i < size; i++)
-            out[i] = *vector.scale * (float)vector.codes[i / 8 * vector.stride + i % 8];
+            out[i] = *vector.scale * (float)*code_at(vector, i);
     }
     return OMNI_PLUGIN_OK;
 }
@@ -195,10 +200,12 @@ int32_t gpu_pool_scales(void *handle, uint32_t group, uint32_t layer, uint32_t p
                         float *scales, omni_message *why)
 {
     gpu_pool *pool = handle;
-    size_t heads = pool->desc->kv_heads, count = heads * slots;
+    size_t heads = pool->desc->kv_heads;
     GPU_TRY(move_page(pool, group, layer, page, false, why));
-    for (size_t n = 0; n < 2 * count; n++)
-        scales[n] = *find_vector(pool, n % heads, n % count / heads, n >= count).scale;
+    for (size_t is_value = 0; is_value < 2; is_value++)
+        for (size_t slot = 0; slot < slots; slot++)
+            for (size_t head = 0; head < heads; head++)
+                *scales++ = *find_vector(pool, head, slot, is_value).scale;
     return OMNI_PLUGIN_OK;
 }
 
@@ -219,7 +226,7 @@ int32_t gpu_pool_write(void *handle, uint32_t group, uint32_t layer, uint32_t pa
             peak = fmaxf(peak, fabsf(in[i]));
         *vector.scale = ldexpf(1, ilogbf(peak) - 14);
         for (size_t i = 0; i < size; i++)
-            vector.codes[i / 8 * vector.stride + i % 8] =
+            *code_at(vector, i) =
                 (int16_t)fmaxf(-INT16_MAX, fminf(rintf(in[i] / *vector.scale), INT16_MAX));
     }
     return move_page(pool, group, layer, page, true, why);

@@ -136,8 +136,7 @@ static int32_t flush(gpu_weights *weights, omni_message *why)
 }
 
 /* Called with the lock held. */
-static int32_t upload(gpu_weights *weights, gpu_command copy, const uint32_t *panel, uint32_t rows,
-                      omni_message *why)
+static int32_t upload(gpu_weights *weights, gpu_command copy, const uint32_t *panel, omni_message *why)
 {
     if (weights->copy_count == MOST_COPIES || weights->staged + copy.bytes > weights->staging.bytes)
         GPU_TRY(flush(weights, why));
@@ -149,10 +148,6 @@ static int32_t upload(gpu_weights *weights, gpu_command copy, const uint32_t *pa
         last->bytes += copy.bytes;
     else
         weights->copies[weights->copy_count++] = copy;
-    if ((weights->rows_left -= rows))
-        return OMNI_PLUGIN_OK;
-    GPU_TRY(flush(weights, why));
-    end_upload(weights);
     return OMNI_PLUGIN_OK;
 }
 
@@ -185,8 +180,11 @@ int32_t gpu_weights_write(void *handle, uint32_t index, const omni_weight_chunk 
             chunk->matrix * divide_up(piece->rows, GPU_PANEL) + (row - piece->first_row) / GPU_PANEL;
         gpu_command copy =
             gpu_copy(piece->buffer, piece->at + panel * words, &weights->staging, 0, words);
-        result = upload(weights, copy, panels + i * words,
-                        MIN(GPU_PANEL, chunk->rows - i * GPU_PANEL), why);
+        result = upload(weights, copy, panels + i * words, why);
+    }
+    if (!result && !(weights->rows_left -= chunk->rows)) {
+        result = flush(weights, why);
+        end_upload(weights);
     }
     pthread_mutex_unlock(&weights->lock);
     weights->device->host->free(panels);

@@ -14,7 +14,9 @@ backends += {
     custom_target(
       input: sources,
       output: 'sources.c',
-      command: [gpu_embed, gpu_kernel_include, '-I' + meson.current_source_dir(), '@OUTPUT@', '@INPUT@'],
+      command: [
+        gpu_embed, gpu_kernel_include, '-I' + meson.current_source_dir(), '@OUTPUT@', '@INPUT@',
+      ],
       depend_files: [gpu_kernel_parts, 'prelude.kernel'],
     ),
     objects: gpu_planner.extract_all_objects(recursive: false),

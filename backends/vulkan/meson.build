@@ -1,5 +1,5 @@
 # On 32-bit hosts Vulkan's handles are not pointers.
-wanted = get_option('vulkan').require(cc.sizeof('void *') == 8, error_message: 'a 64-bit host is needed')
+wanted = get_option('vulkan').require(cc.sizeof('void *') == 8, error_message: 'needs 64 bits')
 vulkan = dependency('vulkan', version: '>=1.3', required: wanted)
 glslc = find_program('glslc', required: wanted)
 if not vulkan.found() or not glslc.found()

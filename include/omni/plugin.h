@@ -213,9 +213,8 @@ typedef struct omni_step {
     const uint8_t *generated;
     const float *ropes[OMNI_MAX_ROPES]; /* [rows, rope_size]: the cosines, then the sines */
     const omni_segment *segments;       /* in row order */
-    uint32_t segment_count;
+    uint32_t segment_count, output_count;
     const uint32_t *output_rows; /* ascending */
-    uint32_t output_count;
     float *logits; /* [output_count, vocabulary] or NULL */
     /* Where the two TAP ops write. One is skipped when this, or its entry, is NULL. */
     float *const *taps;

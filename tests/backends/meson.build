@@ -11,8 +11,8 @@ endif
 
 conformance = executable(
   'test-conformance',
-  'attention.c', 'conformance.c', 'experts.c', 'models.c', 'products.c', 'rig.c', 'rows.c', 'targets.c',
-  '../generate/harness.c',
+  'attention.c', 'conformance.c', 'experts.c', 'models.c', 'products.c', 'rig.c', 'rows.c',
+  'targets.c', '../generate/harness.c',
   dependencies: support_dep,
 )
 test('conformance', conformance, env: test_env, depends: plugins, timeout: 600)

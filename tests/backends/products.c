@@ -162,7 +162,8 @@ START_TEST(wide_products_of_a_norm)
     norm->weight = rig_vector(&r, COLUMNS);
     /* Their products are all of one size, which every rounding keeps. */
     for (size_t i = 0; i < (size_t)rows * COLUMNS; i++) {
-        data[i] = copysignf((float)(1 + i / COLUMNS) * 1e4f, data[i]);
+        size_t row = i / COLUMNS;
+        data[i] = copysignf((float)(1 + row) * 1e4f, data[i]);
         ((float *)r.chunks[norm->weight].data)[i % COLUMNS] = i % COLUMNS % 3 ? 2 : -2;
     }
     omni_op *op = rig_matmul(&r, rig_formats[CASE_NUMBER < 2 ? 1 : 9], norm->out, 41, false);

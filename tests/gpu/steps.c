@@ -110,7 +110,7 @@ static double log_sum(const float *logits, size_t count)
 {
     double sum = 0;
     for (size_t i = 0; i < count; i++)
-        sum += exp(logits[i]);
+        sum += exp((double)logits[i]);
     return log(sum);
 }
 

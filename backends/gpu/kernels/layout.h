@@ -86,8 +86,8 @@
  * and V as [slot][chunk]. */
 #define GPU_CHUNKS(head_size) GPU_DIVIDE_UP(head_size, 8U)
 #define GPU_KEYS_AT (2U * GPU_PAGE)
-#define GPU_VALUES_AT(head_size) (GPU_KEYS_AT + GPU_PAGE * 4U * GPU_CHUNKS(head_size))
-#define GPU_HEAD_WORDS(head_size) (GPU_KEYS_AT + GPU_PAGE * 8U * GPU_CHUNKS(head_size))
+#define GPU_VALUES_AT(head_size) ((GPU_CHUNKS(head_size) * 4U + 2U) * GPU_PAGE)
+#define GPU_HEAD_WORDS(head_size) ((GPU_CHUNKS(head_size) * 8U + 2U) * GPU_PAGE)
 
 /* ---- The record of a row ---- */
 
