@@ -204,7 +204,7 @@ omni_status omni_cache_append(omni_cache *cache, omni_session *const *sessions, 
     OM_REQUIRE(sessions);
     OM_REQUIRE(counts);
     OM_REQUIRE(tokens);
-    om_feed few[64]; /* so that a usual step allocates nothing */
+    om_feed few[64] = {0}; /* so that a usual step allocates nothing */
     om_feed *feeds = session_count <= OM_COUNT(few) ? few : om_alloc(session_count, sizeof *feeds);
     if (!feeds)
         return om_no_memory(error);
