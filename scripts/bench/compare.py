@@ -10,6 +10,7 @@ import argparse
 import json
 import math
 import statistics
+import time
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -59,10 +60,13 @@ def plan(engine: Engine, work: Work) -> dict[Settings, Work]:
     return runs
 
 
-def measure(engines: list[Engine], work: Work, rounds: int) -> list[Rates]:
+def measure(engines: list[Engine], work: Work, rounds: int, seconds: int) -> list[Rates]:
     plans = [plan(engine, work) for engine in engines]
     samples: list[dict[str, list[float]]] = [defaultdict(list) for _ in engines]
+    deadline = time.monotonic() + seconds
     for _ in range(rounds):
+        if time.monotonic() > deadline:
+            break
         for engine, runs, own in zip(engines, plans, samples, strict=True):
             for settings, run in runs.items():
                 for phase, rate in engine.rates(run, settings).items():
@@ -111,7 +115,7 @@ def compare_rates(engines: list[Engine], works: list[Work], arguments: argparse.
     cells, phases = [], phases_of(works[0])
     for work in works:
         shape, kind = work.model.stem.rsplit("-", 1)
-        cell = Cell(shape, kind, measure(engines, work, arguments.rounds))
+        cell = Cell(shape, kind, measure(engines, work, arguments.rounds, arguments.seconds))
         cells.append(cell)
         print_row(
             *(shape, kind),
@@ -153,6 +157,9 @@ def main() -> None:
     parser.add_argument("--flags", default="--no-shortcuts", help="for omni bench")
     parser.add_argument("--start", action="store_true", help="measure start-up and peak memory")
     parser.add_argument("--chart", type=Path, help="an SVG file to draw the ratios in")
+    parser.add_argument(
+        "--seconds", type=int, default=600, help="for a file's last round to start in"
+    )
     sizes = {"threads": 2, "prompt": 512, "generate": 64, "depth": 0, "sessions": 1, "repeat": 1}
     for name, default in (sizes | {"rounds": 3}).items():
         parser.add_argument(f"--{name}", type=int, default=default)

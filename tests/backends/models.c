@@ -184,11 +184,19 @@ START_TEST(saved_sessions_go_on)
 {
     const char *path = test_fixture(CASE_NUMBER ? "ndl-dense" : "tiny-gemma3");
     loaded own = load(TARGET, path, NULL, "cache_tokens=512"),
-           other = load(NULL, path, NULL, "cache_tokens=512");
+           other = load(NULL, path, NULL, "cache_tokens=512"),
+           cpu = load(NULL, path, NULL, "cache_tokens=512 backend=cpu");
     omni_session *first = session_after(&own, NULL, 0, TOKENS),
-                 *wanted = session_after(&other, NULL, 0, TOKENS);
-    omni_session *all[] = {wanted, first, moved(first, &own), moved(first, &other),
-                           moved(wanted, &own)};
+                 *wanted = session_after(&other, NULL, 0, TOKENS),
+                 *on_cpu = session_after(&cpu, NULL, 0, TOKENS);
+    omni_session *all[] = {wanted,
+                           first,
+                           moved(first, &own),
+                           moved(first, &other),
+                           moved(wanted, &own),
+                           on_cpu,
+                           moved(on_cpu, &own),
+                           moved(first, &cpu)};
     for (size_t i = 0; i < OM_COUNT(all); i++) {
         OK(omni_session_append(all[i], own.tokens, 1, NULL, &test_error));
         ck_assert_double_lt(
@@ -197,6 +205,7 @@ START_TEST(saved_sessions_go_on)
     ck_assert_mem_eq(last_logits(all[2]), last_logits(first), own.vocabulary * sizeof(float));
     for (size_t i = 0; i < OM_COUNT(all); i++)
         omni_session_release(all[i]);
+    unload(&cpu);
     unload(&own);
     unload(&other);
 }
