@@ -18,7 +18,8 @@ static const cpu_matrix *pair_of(const job *j, uint32_t row)
     return adapter ? cpu_matrix_at(adapter->weights, adapter->pairs[j->weight]) : NULL;
 }
 
-static void multiply(const cpu_tier *tier, const cpu_matrix *weight, cpu_value in, cpu_value out, const cpu_scratch *scratch)
+static void multiply(const cpu_tier *tier, const cpu_matrix *weight, cpu_value in, cpu_value out,
+                     const cpu_scratch *scratch)
 {
     static const omni_op linear = {.scale = 1};
     cpu_product product = {&linear, weight, .in = in, .out = out};

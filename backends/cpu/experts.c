@@ -87,7 +87,8 @@ static void product_task(const void *context, uint32_t task, uint32_t worker)
     product.matrix = block->expert;
     product.in = rows_of(j, &product.in, block->expert);
     product.out = rows_of(j, &product.out, block->expert);
-    program->device->tier->product(&product, block->first_row, block->rows, task % product.out.steps, program->scratch[worker].product);
+    program->device->tier->product(&product, block->first_row, block->rows, task % product.out.steps,
+                                   program->scratch[worker].product);
 }
 
 static void run_product(job *j, cpu_product product)

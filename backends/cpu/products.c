@@ -17,7 +17,9 @@ static void product_task(const void *context, uint32_t task, uint32_t worker)
     uint32_t first_row = task / j->columns * j->block_rows, column = task % j->columns;
     for (; column >= product->out.steps; product++)
         column -= product->out.steps;
-    j->program->device->tier->product(product, first_row, MIN(j->block_rows, product->in.rows - first_row), column, j->program->scratch[worker].product);
+    j->program->device->tier->product(product, first_row,
+                                      MIN(j->block_rows, product->in.rows - first_row), column,
+                                      j->program->scratch[worker].product);
 }
 
 static cpu_product product_of(const cpu_program *program, const omni_op *op)
@@ -68,7 +70,7 @@ uint32_t cpu_run_products(const cpu_program *program, const omni_op *op)
         j.products[0].adapted[which] = cpu_adapt(program, j.products, which);
 
     const cpu_value *in = &j.products[0].in;
-    j.block_rows = cpu_block_rows(in, j.products[0].weight->form);
+    j.block_rows = cpu_block_rows(in, program->weights->matrices[op->weight].form);
     cpu_workers_run(program->device->workers, product_task, &j,
                     divide_up(in->rows, j.block_rows) * j.columns);
     return count;

@@ -21,9 +21,11 @@ static const float *compute_row(const cpu_job *job, uint32_t row, float *scratch
         if (step->tokens[row] == OMNI_NONE)
             memcpy(scratch, step->embeddings + (size_t)row * op->width, op->width * sizeof *scratch);
         else
-            program->device->tier->add_row(cpu_matrix_at(program->weights, op->weight), step->tokens[row], op->scale, scratch);
+            program->device->tier->add_row(cpu_matrix_at(program->weights, op->weight),
+                                           step->tokens[row], op->scale, scratch);
         if (op->weight2 != OMNI_NONE)
-            program->device->tier->add_row(cpu_matrix_at(program->weights, op->weight2), step->positions[row], 1, scratch);
+            program->device->tier->add_row(cpu_matrix_at(program->weights, op->weight2),
+                                           step->positions[row], 1, scratch);
         return scratch;
     }
     program->device->tier->norm(op, op->width, plain_row(&job->in, row),

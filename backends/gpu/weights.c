@@ -136,7 +136,8 @@ static int32_t flush(gpu_weights *weights, omni_message *why)
 }
 
 /* Called with the lock held. */
-static int32_t upload(gpu_weights *weights, gpu_command copy, const uint32_t *panel, omni_message *why)
+static int32_t upload(gpu_weights *weights, gpu_command copy, const uint32_t *panel,
+                      omni_message *why)
 {
     if (weights->copy_count == MOST_COPIES || weights->staged + copy.bytes > weights->staging.bytes)
         GPU_TRY(flush(weights, why));

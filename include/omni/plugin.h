@@ -215,7 +215,7 @@ typedef struct omni_step {
     const omni_segment *segments;       /* in row order */
     uint32_t segment_count, output_count;
     const uint32_t *output_rows; /* ascending */
-    float *logits; /* [output_count, vocabulary] or NULL */
+    float *logits;               /* [output_count, vocabulary] or NULL */
     /* Where the two TAP ops write. One is skipped when this, or its entry, is NULL. */
     float *const *taps;
     uint32_t tap_slots; /* more than any row's slot */

@@ -31,7 +31,7 @@ START_TEST(routes)
 }
 
 /* The last product's input is not rounded for f32 weights. For codes it has one column, which int8
- * holds exactly and int16 to 14 bits. */
+ * holds exactly and int16 to 14 bits; matrix units round every product alike, so they take many. */
 START_TEST(experts)
 {
     for (uint32_t i = 0; i < 4; i++) {
@@ -39,7 +39,7 @@ START_TEST(experts)
         rig_init(&r, _i * 4 + i);
         uint32_t rows = i ? rig_pick(&r, 2, i == 1 ? 200 : 60) : 1, count = rig_pick(&r, 1, 9);
         uint32_t width = OM_MAX(rig_columns(&r, &FORMAT), 20),
-                 inner = i == 3 ? 1 : rig_pick(&r, 20, 100);
+                 inner = i == 3 && !TARGET->in_halves ? 1 : rig_pick(&r, 20, 100);
         int32_t in = rig_exact_input(&r, rows, width, i == 3 ? 0x1p-10f : 0x1p-7f, false),
                 residual = rig_input(&r, rows, width, NULL);
         const omni_op *route = add_route(&r, rows, count);
@@ -52,7 +52,9 @@ START_TEST(experts)
         op->weight2 = rig_matrix(&r, i == 2 ? rig_formats[2] : FORMAT, count, inner, width, false);
         op->weight3 = rig_matrix(&r, i == 3 && FORMAT.type == OMNI_CODES ? FORMAT : rig_formats[0],
                                  count, width, inner, false);
-        ck_assert_double_lt(rig_compare(&r, TARGET, rows), i == 3 ? 0x1p-14 : 1e-5);
+        /* An expert is three products, whose roundings add up. */
+        double bound = TARGET->in_halves ? 3 * TARGET->rounding : i == 3 ? 0x1p-14 : 1e-5;
+        ck_assert_double_lt(rig_compare(&r, TARGET, rows), bound);
     }
 }
 

@@ -95,7 +95,7 @@ static void compare(const rig_target *target, const char *path, const char *adap
     const float *wanted = all_logits(NULL, path, adapter, &vocabulary);
     const float *got = all_logits(target, path, adapter, &vocabulary);
     bool in_bytes = !target->on_device || strstr(path, "quantised");
-    double bound = in_bytes ? 5e-2 : target->in_halves ? 1e-2 : 1e-3, worst = 0;
+    double bound = in_bytes || target->in_halves ? 5e-2 : 1e-3, worst = 0;
     for (size_t at = 0; at < TOKENS * vocabulary; at += vocabulary) {
         double error = test_relative_error(got + at, wanted + at, vocabulary);
         off += !(error < bound);

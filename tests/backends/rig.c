@@ -57,11 +57,12 @@ uint32_t rig_pick(rig *r, uint32_t low, uint32_t high)
     return low + test_random(&r->seed) % (high - low + 1);
 }
 
-/* Either sign, from 2^(top - 3) to 2^top, or now and then subnormal. */
+/* Either sign, from 2^(top - 3) to 2^top, or now and then a subnormal f16. Those of bf16 are
+ * subnormal in f32 too, which a GPU may flush to zero. */
 static uint16_t random_half(rig *r, uint8_t type, int top)
 {
     uint32_t bits = type == OMNI_F16 ? 10 : 7, bias = type == OMNI_F16 ? 15 : 127;
-    uint32_t exponent = rig_pick(r, 0, 50) ? bias + top - rig_pick(r, 1, 3) : 0;
+    uint32_t exponent = rig_pick(r, 0, 50) || type != OMNI_F16 ? bias + top - rig_pick(r, 1, 3) : 0;
     return rig_pick(r, 0, 1) << 15 | exponent << bits | rig_pick(r, 0, (1 << bits) - 1);
 }
 

@@ -234,7 +234,8 @@ void TIERED(pack)(const cpu_matrix *matrix, size_t band, const omni_weight_chunk
         pack_header(format, chunk, first * matrix->blocks + block, matrix->blocks, rows,
                     matrix->headers + (band * matrix->blocks + block) * matrix->header_bytes);
     for (size_t top = 0; top < rows; top += LANES) {
-        lanes some = {.matrix = matrix, .row_bytes = row_bytes, .to = cpu_word(matrix, band, 0, 0) + top * 4};
+        lanes some = {
+            .matrix = matrix, .row_bytes = row_bytes, .to = cpu_word(matrix, band, 0, 0) + top * 4};
         some.real = (vu)(lane_numbers() < (int32_t)(rows - top));
         for (size_t r = 0; r < LANES; r++)
             some.rows[r] = from + MIN(top + r, rows - 1) * row_bytes;
