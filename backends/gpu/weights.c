@@ -144,9 +144,10 @@ static int32_t upload(gpu_weights *weights, gpu_command copy, const uint32_t *pa
     copy.from_at = weights->staged;
     memcpy((char *)weights->staging.mapped + weights->staged, panel, copy.bytes);
     weights->staged += copy.bytes;
-    gpu_command *last = weights->copy_count ? &weights->copies[weights->copy_count - 1] : NULL;
-    if (last && last->to == copy.to && last->to_at + last->bytes == copy.to_at)
-        last->bytes += copy.bytes;
+    gpu_command *next = &weights->copies[weights->copy_count];
+    if (weights->copy_count && next[-1].to == copy.to &&
+        next[-1].to_at + next[-1].bytes == copy.to_at)
+        next[-1].bytes += copy.bytes;
     else
         weights->copies[weights->copy_count++] = copy;
     return OMNI_PLUGIN_OK;

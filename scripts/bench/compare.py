@@ -109,7 +109,9 @@ def print_means(cells: list[Cell], phases: list[str]) -> None:
 
 
 def compare_rates(engines: list[Engine], works: list[Work], arguments: argparse.Namespace) -> None:
-    ceilings = json.loads(output(arguments.build / "tests/bench/ceilings", arguments.threads))
+    # A virtual machine's memory is sometimes slower for a whole process, so take the best of a few.
+    command = arguments.build / "tests/bench/ceilings", arguments.threads
+    ceilings = max((json.loads(output(*command)) for _ in range(3)), key=lambda each: each["read"])
     print(f"Ceilings in GB/s and Gop/s: {ceilings}\n")
     print_head("Shape", "Type", *(engine.name for engine in engines), "Ratio", "Share of ceiling")
     cells, phases = [], phases_of(works[0])

@@ -35,9 +35,10 @@ class Engine(Protocol):
     def start(self, work: Work, settings: Settings) -> Start: ...
 
 
-def output(*command: object) -> str:
+def output(*command: object, with_log: bool = False) -> str:
     words = [str(word) for word in command]
-    return subprocess.run(words, check=True, capture_output=True, text=True).stdout
+    done = subprocess.run(words, check=True, capture_output=True, text=True, errors="replace")
+    return done.stdout + done.stderr * with_log
 
 
 def time_process(*command: object) -> Start:
@@ -107,6 +108,7 @@ class Peer:
             *(self.program.with_name("llama-batched-bench"), "-m", work.model, "-t", work.threads),
             *("-c", 256 * work.sessions, "-npp", 1, "-ntg", work.generate, "-npl", work.sessions),
             *flags,
+            with_log=True,  # where ik_llama.cpp prints its table
         )
         row = [line for line in table.splitlines() if line.startswith("|")][-1]
         return {"generate": float(row.split("|")[8])}
