@@ -76,7 +76,9 @@ START_TEST(crowded_requests_give_what_they_give_alone)
     omni_model *model = open_model(test_fixture(crowds[_i].fixture),
                                    test_format("backend=cpu %s", crowds[_i].options));
     make_jobs_for(model, JOBS, _i);
-    omni_generator *generator = make_generator(model, crowds[_i].options);
+    /* Drafts of a length that timing chose would change which requests the seed cancels. */
+    omni_generator *generator =
+        make_generator(model, test_format("draft_tokens=2 %s", crowds[_i].options));
     omni_model_release(model);
     size_t started = 0, cancelled = 0;
     bool asked[JOBS + 1] = {0};
