@@ -21,8 +21,7 @@ static const cpu_matrix *pair_of(const job *j, uint32_t row)
 static void multiply(const cpu_tier *tier, const cpu_matrix *weight, cpu_value in, cpu_value out,
                      const cpu_scratch *scratch)
 {
-    static const omni_op linear = {.scale = 1};
-    cpu_product product = {&linear, weight, .in = in, .out = out};
+    cpu_product product = {&cpu_linear, weight, .in = in, .out = out};
     for (uint32_t column = 0; column < out.steps; column++)
         tier->product(&product, 0, in.rows, column, scratch->product);
 }

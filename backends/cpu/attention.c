@@ -181,24 +181,24 @@ static void unit_task(const void *context, uint32_t task, uint32_t worker)
 
 static job cut_tiles(const cpu_program *program, const omni_op *op)
 {
-    job made = {.common = cpu_job_for(program, op), .pieces = 1}, *j = &made;
-    j->group = op->width / program->head.size / program->pool->desc->kv_heads;
-    uint32_t most_rows = MAX(TILE_QUERIES / j->group, 1);
+    job j = {.common = cpu_job_for(program, op), .pieces = 1};
+    j.group = op->width / program->head.size / program->pool->desc->kv_heads;
+    uint32_t most_rows = MAX(TILE_QUERIES / j.group, 1);
     cpu_query_tile *tile = NULL;
-    for (uint32_t row = 0; row < j->common.out.rows; row++) {
+    for (uint32_t row = 0; row < j.common.out.rows; row++) {
         uint32_t source = step_row(op, program->step, row);
         const omni_segment *segment = segment_of(program->step, source);
         uint32_t slot = slot_of(segment, source);
         if (!tile || tile->segment != segment || tile->rows == most_rows) {
-            tile = &program->tiles[j->tile_count++];
+            tile = &program->tiles[j.tile_count++];
             *tile = (cpu_query_tile){segment, row, 0, window_start(op, slot) / SPAN, 0};
         }
         tile->rows++;
         tile->end_span = slot / SPAN + 1;
-        j->most_spans = MAX(j->most_spans, tile->end_span - tile->first_span);
-        j->most_queries = MAX(j->most_queries, tile->rows * j->group);
+        j.most_spans = MAX(j.most_spans, tile->end_span - tile->first_span);
+        j.most_queries = MAX(j.most_queries, tile->rows * j.group);
     }
-    return made;
+    return j;
 }
 
 void cpu_run_attention(const cpu_program *program, const omni_op *op)

@@ -131,7 +131,6 @@ static void combine_task(const void *context, uint32_t task, uint32_t worker)
 
 void cpu_run_experts(const cpu_program *program, const omni_op *op)
 {
-    static const omni_op linear = {.scale = 1};
     const cpu_matrix *gate = cpu_matrix_at(program->weights, op->weight);
     const cpu_matrix *up = cpu_matrix_at(program->weights, op->weight2);
     const cpu_matrix *down = cpu_matrix_at(program->weights, op->weight3);
@@ -147,7 +146,7 @@ void cpu_run_experts(const cpu_program *program, const omni_op *op)
     sort_picks(&j, gate->desc->stack);
     cpu_workers_run(program->device->workers, pick_task, &j, divide_up(picks, ROW_UNIT));
     run_product(&j, (cpu_product){op, gate, up, .in = j.picked, .out = j.inner});
-    run_product(&j, (cpu_product){&linear, down, .in = j.inner, .out = j.results});
+    run_product(&j, (cpu_product){&cpu_linear, down, .in = j.inner, .out = j.results});
     cpu_workers_run(program->device->workers, combine_task, &j,
                     divide_up(j.common.out.rows, ROW_UNIT));
 }

@@ -3,6 +3,8 @@
 
 enum { BLOCK_BYTES = 256 << 10, LEAST_BLOCK_ROWS = 8 * ROW_UNIT };
 
+const omni_op cpu_linear = {.scale = 1};
+
 typedef struct {
     const cpu_program *program;
     cpu_product products[MAX_PRODUCTS];

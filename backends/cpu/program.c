@@ -181,17 +181,22 @@ void cpu_program_destroy(void *handle)
 
 /* ---- Running ---- */
 
-cpu_value cpu_input(const cpu_program *program, const omni_op *op, int32_t value, uint32_t width)
+static cpu_value view_of(const cpu_program *program, const omni_op *op, int32_t value, uint32_t width,
+                         uint32_t forms)
 {
     return value_view(value >= 0 ? &program->values[value] : &(cpu_value){0},
-                      op_rows(op, program->step), width, ~0U);
+                      op_rows(op, program->step), width, forms);
+}
+
+cpu_value cpu_input(const cpu_program *program, const omni_op *op, int32_t value, uint32_t width)
+{
+    return view_of(program, op, value, width, ~0U);
 }
 
 cpu_value cpu_output(const cpu_program *program, const omni_op *op)
 {
-    cpu_value view = cpu_input(program, op, op->out, op->width);
     uint32_t needs = program->needs[op - program->desc->ops] | (program->adapting ? NEEDS_PLAIN : 0);
-    view = value_view(&view, view.rows, op->width, needs);
+    cpu_value view = view_of(program, op, op->out, op->width, needs);
     if (op->out == OMNI_VALUE_LOGITS) {
         view.plain = program->step->logits;
         view.stride = op->width;

@@ -122,6 +122,8 @@ void cpu_run_rowwise(const cpu_program *program, const omni_op *op);
 void cpu_stage(const cpu_program *program, const cpu_value *value);
 /* products.c: runs as many ops from `op` as can share a job, and returns how many. */
 uint32_t cpu_run_products(const cpu_program *program, const omni_op *op);
+/* The op of a product with nothing after it. */
+extern const omni_op cpu_linear;
 /* The rows of a block of this input. */
 uint32_t cpu_block_rows(const cpu_value *in, cpu_form form);
 /* adapters.c: B A in for `weight`, or for `weight2` if `which` is 1. NULL if no row has such a term.
