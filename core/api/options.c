@@ -187,6 +187,32 @@ omni_status omni_options_create(omni_options **options, omni_error **error)
     return OMNI_OK;
 }
 
+omni_status omni_options_copy(const omni_options *options, omni_options **copy, omni_error **error)
+{
+    OM_REQUIRE(copy);
+    omni_options *made = om_alloc(1, sizeof *made);
+    if (!made)
+        return om_no_memory(error);
+    if (options)
+        *made = *options;
+    if (made->adapter)
+        om_retain(&made->adapter->refs);
+    bool failed = false;
+    for (option_value *value = made->values; value < made->values + OM_OPT_COUNT; value++) {
+        om_bytes theirs = value->data;
+        value->data = (om_bytes){0};
+        if (theirs.data)
+            om_bytes_add(&value->data, theirs.data, theirs.length);
+        failed |= value->data.failed;
+    }
+    if (failed) {
+        omni_options_release(made);
+        return om_no_memory(error);
+    }
+    *copy = made;
+    return OMNI_OK;
+}
+
 omni_status omni_options_set(omni_options *options, const char *key, const char *value,
                              omni_error **error)
 {

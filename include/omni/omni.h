@@ -95,6 +95,8 @@ typedef int32_t (*omni_progress_fn)(void *user, uint64_t done, uint64_t total);
 typedef void (*omni_log_fn)(void *user, const char *message);
 
 omni_status omni_options_create(omni_options **options, omni_error **error);
+/* Options of their own with the same keys, callbacks and adapter. NULL gives the defaults. */
+omni_status omni_options_copy(const omni_options *options, omni_options **copy, omni_error **error);
 /* Sets any key from text, read in the C locale. NULL restores the default. Setting a key of type
  * "texts" adds one more. An unknown key or a value out of range is OMNI_ERROR_ARGUMENT. */
 omni_status omni_options_set(omni_options *options, const char *key, const char *value,

@@ -53,6 +53,33 @@ START_TEST(refusals_name_the_key_and_change_nothing)
     ck_assert_int_eq(om_option_int(options, OM_OPT_TOP_K), 7);
 }
 
+START_TEST(a_copy_is_whole_and_its_own)
+{
+    omni_options *original, *copy = NULL;
+    OK(omni_options_copy(NULL, &original, &test_error));
+    OK(omni_options_set(original, "top_k", "7", &test_error));
+    OK(omni_options_set(original, "stop", "a", &test_error));
+    OK(omni_options_set(original, "stop_tokens", "", &test_error));
+    omni_options_set_log(original, NULL, &copy);
+    for (long call = 1; call <= 3; call++) {
+        test_fail_call(call);
+        FAILS(omni_options_copy(original, &copy, &test_error), OMNI_ERROR_MEMORY, "memory");
+        ck_assert_ptr_null(copy);
+    }
+    test_fail_call(0);
+    OK(omni_options_copy(original, &copy, &test_error));
+    OK(omni_options_set(copy, "stop", "bc", &test_error));
+    size_t count;
+    ck_assert(om_option_list(original, OM_OPT_STOP, &count) && count == 1);
+    omni_options_release(original);
+    ck_assert_mem_eq(om_option_list(copy, OM_OPT_STOP, &count), "a\0bc", 5);
+    ck_assert(om_option_list(copy, OM_OPT_STOP_TOKENS, &count) && count == 0);
+    ck_assert_int_eq(om_option_int(copy, OM_OPT_TOP_K), 7);
+    ck_assert(!om_option_given(copy, OM_OPT_SEED));
+    ck_assert_ptr_eq(om_option_log(copy).user, &copy);
+    omni_options_release(copy);
+}
+
 START_TEST(every_default_is_a_valid_value)
 {
     omni_buffer *text;
@@ -83,6 +110,7 @@ void add_tests(TCase *tests)
 {
     tcase_add_test(tests, values_and_defaults);
     tcase_add_test(tests, refusals_name_the_key_and_change_nothing);
+    tcase_add_test(tests, a_copy_is_whole_and_its_own);
     tcase_add_test(tests, every_default_is_a_valid_value);
     if (setlocale(LC_ALL, "de_DE.UTF-8") && setlocale(LC_ALL, "C"))
         tcase_add_test(tests, a_decimal_comma_changes_nothing);
