@@ -1,6 +1,6 @@
 project(
   'libomni', 'c',
-  version: '0.1.0',
+  version: '1.0.0',
   license: 'MIT',
   meson_version: '>=1.0',
   default_options: ['c_std=c11', 'warning_level=2', 'buildtype=release'],
@@ -17,6 +17,12 @@ threads = dependency('threads')
 libm = cc.find_library('m')
 public_include = include_directories('include')
 plugin_dir = get_option('libdir') / 'omni'
+# The way from bindir to libdir, for a prefix that the dynamic linker does not know, or that is moved.
+command_rpath = '$ORIGIN'
+foreach part : get_option('bindir').split('/')
+  command_rpath = command_rpath / '..'
+endforeach
+command_rpath = get_option('prefix') == '/usr' ? '' : command_rpath / get_option('libdir')
 
 subdir('core')
 

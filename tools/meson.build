@@ -33,7 +33,6 @@ omni_command = executable(
   ),
   dependencies: [omni_dep, json_c, libm, threads, command_deps],
   install: true,
-  # Lets a prefix that the dynamic linker does not know work too.
-  install_rpath: get_option('prefix') == '/usr' ? '' : get_option('prefix') / get_option('libdir'),
+  install_rpath: command_rpath,
 )
 alias_target('command', omni_command, plugin_folder, plugins)

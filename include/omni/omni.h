@@ -8,11 +8,14 @@
  *            OMNI_ERROR_ARGUMENT and OMNI_ERROR_MEMORY.
  * Ownership  A handle returned through a non-const out-pointer is the caller's to release. Children
  *            keep their parents alive, so handles may be released in any order, on any thread.
- *            Release never fails and accepts NULL. Inputs are copied, never kept.
+ *            Release never fails and accepts NULL. Inputs are copied, never kept. Tokens and text
+ *            may be NULL when their length is 0.
  * Threads    Each handle's section gives its rule.
  * Text       UTF-8. Paths and keys end in NUL. Users' text is a pointer and a length in bytes.
  * Options    `const omni_options *options` may be NULL for the defaults. A call reads the keys of its
  *            own scope and passes over the rest, so one object can serve every call.
+ * Growth     libomni.so.1 only ever gains functions, constants, options and JSON keys. Take an
+ *            unknown status for a failure, and pass over an unknown kind of event or JSON key.
  */
 #ifndef OMNI_OMNI_H
 #define OMNI_OMNI_H
@@ -45,7 +48,7 @@ const char *omni_version(void);
 /* ---- Errors: immutable, shared freely ---- */
 
 typedef int32_t omni_status;
-enum {
+enum omni_status_code {
     OMNI_OK = 0,
     OMNI_ERROR_ARGUMENT = 1,     /* a bad argument, option or token id */
     OMNI_ERROR_MEMORY = 2,       /* out of memory or threads */
@@ -69,7 +72,8 @@ void omni_error_release(omni_error *error);
 
 /* ---- Results: immutable, shared freely; pointers live as long as the handle ---- */
 
-/* A buffer holds text or token ids, as the function that made it says. Text is followed by a NUL. */
+/* A buffer holds text or token ids, as the function that made it says. Text is followed by a NUL.
+ * Even an empty buffer's data is not NULL. */
 const void *omni_buffer_data(const omni_buffer *buffer);
 /* The number of bytes of text, or of int32_t token ids. */
 size_t omni_buffer_length(const omni_buffer *buffer);
@@ -112,7 +116,7 @@ omni_status omni_options_set_ints(omni_options *options, const char *key, const 
                                   size_t count, omni_error **error);
 /* Progress of loading (in bytes) and of appending or evaluating (in tokens). NULL turns it off. */
 void omni_options_set_progress(omni_options *options, omni_progress_fn progress, void *user);
-/* The log sink of a runtime made with these options. It must outlive that runtime. */
+/* The log sink of a runtime made with these options. It must live until omni_runtime_release. */
 void omni_options_set_log(omni_options *options, omni_log_fn log, void *user);
 /* The adapter of sessions and requests made with these options, which keep it alive. NULL is none. */
 void omni_options_set_adapter(omni_options *options, omni_adapter *adapter);
@@ -126,8 +130,9 @@ void omni_options_release(omni_options *options);
 /* Option scope "runtime". Plugins are loaded when first needed. */
 omni_status omni_runtime_create(const omni_options *options, omni_runtime **runtime,
                                 omni_error **error);
-/* Every plugin on the search path, as JSON text: [{"name", "path", "devices": [{"name"}, ...]}, ...].
- * One that is unavailable has "error", with the reason, and no devices. */
+/* Every plugin on the search path, as JSON text: [{"name", "path", "devices": [{"name", "threads",
+ * "gpu", "memory_bytes"}, ...]}, ...]. One that is unavailable has "error", with the reason, and no
+ * devices. */
 omni_status omni_runtime_describe(omni_runtime *runtime, omni_buffer **json, omni_error **error);
 void omni_runtime_release(omni_runtime *runtime);
 
@@ -191,7 +196,8 @@ omni_status omni_model_export(const char *path, const char *adapter, const char 
 omni_status omni_model_describe(const omni_model *model, omni_buffer **json, omni_error **error);
 /* The number of logits in a row. */
 size_t omni_model_vocab_size(const omni_model *model);
-/* The model's tokenizer, which lives as long as the model, or NULL if it has none. */
+/* The model's tokenizer, or NULL if it has none. It is lent until omni_model_release, and is not the
+ * caller's to release. */
 const omni_tokenizer *omni_model_tokenizer(const omni_model *model);
 void omni_model_release(omni_model *model);
 
@@ -291,12 +297,12 @@ void omni_sampler_release(omni_sampler *sampler);
 /* ---- Generator: requests in, events out. Submit and cancel from any thread; one thread at a time
  *      pulls, and an overlap is OMNI_ERROR_BUSY. ---- */
 
-enum {
+enum omni_event_kind {
     OMNI_EVENT_PROMPT = 1, /* a part of the prompt was computed */
     OMNI_EVENT_TOKEN = 2,  /* a token was generated */
     OMNI_EVENT_END = 3     /* the last event of a sequence */
 };
-enum {
+enum omni_stop_reason {
     OMNI_STOP_NONE = 0,
     OMNI_STOP_TOKEN = 1,     /* an end-of-sequence token */
     OMNI_STOP_STRING = 2,    /* a stop string */
@@ -305,7 +311,7 @@ enum {
     OMNI_STOP_CANCELLED = 5, /* omni_generator_cancel */
     OMNI_STOP_ERROR = 6      /* omni_generator_next has returned the error */
 };
-enum {
+enum omni_event_field {
     OMNI_FIELD_KIND = 1,             /* OMNI_EVENT_* */
     OMNI_FIELD_REQUEST = 2,          /* the id that submit gave */
     OMNI_FIELD_TOKEN = 3,            /* the token of OMNI_EVENT_TOKEN, else -1 */
@@ -333,7 +339,8 @@ omni_status omni_generator_set_draft(omni_generator *generator, omni_model *draf
 omni_status omni_generator_submit(omni_generator *generator, const int32_t *tokens, size_t count,
                                   const omni_options *options, int64_t *request, omni_error **error);
 /* The same for text: one user message through the chat template, or plain text to continue when the
- * model has no template or "raw" is set. Errors: also those of omni_tokenizer_chat. */
+ * model has no template or "raw" is set. Also option scope "chat", and the errors of
+ * omni_tokenizer_chat. */
 omni_status omni_generator_submit_text(omni_generator *generator, const char *text, size_t length,
                                        const omni_options *options, int64_t *request,
                                        omni_error **error);
@@ -347,8 +354,8 @@ omni_status omni_generator_submit_chat(omni_generator *generator, const char *js
 /* Ends a request before the next step, with OMNI_STOP_CANCELLED. Ignores one that has ended. */
 void omni_generator_cancel(omni_generator *generator, int64_t request);
 /* Gives the next event, running a step for it if need be, or NULL when no request is left. The event
- * lives until the next call. After an error the requests that it hit end with OMNI_STOP_ERROR, and
- * the others go on. Errors: BUSY, BACKEND, NUMERIC. */
+ * and all that it gives live until the next pull. After an error the requests that it hit end with
+ * OMNI_STOP_ERROR, and the others go on. Errors: BUSY, BACKEND, NUMERIC. */
 omni_status omni_generator_next(omni_generator *generator, const omni_event **event,
                                 omni_error **error);
 /* Its load and its totals as of the last pull, as a JSON object of integers. Safe from any thread,
@@ -365,6 +372,7 @@ omni_status omni_generator_save(omni_generator *generator, const int32_t *tokens
 omni_status omni_generator_restore(omni_generator *generator, const char *path,
                                    const omni_options *options, omni_buffer **note,
                                    omni_error **error);
+/* Drops the requests that are left. No other call on the generator may be under way. */
 void omni_generator_release(omni_generator *generator);
 
 /* An OMNI_FIELD_* of the event, or -1 for an unknown field. */

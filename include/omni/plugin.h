@@ -6,7 +6,8 @@
  * stay valid until the object is destroyed.
  *
  * omni_host, omni_backend, omni_program_desc and omni_step start with their size and grow only at the
- * end. Any other change of layout raises OMNI_PLUGIN_ABI.
+ * end; neither side reads past the size that the other gave. No other struct changes. The host sends
+ * a newer op, format or field only to a backend whose table says that it knows it.
  */
 #ifndef OMNI_PLUGIN_H
 #define OMNI_PLUGIN_H
@@ -18,7 +19,7 @@
 extern "C" {
 #endif
 
-enum {
+enum omni_plugin_constant {
     OMNI_PLUGIN_ABI = 1,
     OMNI_NONE = -1,          /* no value, weight or table */
     OMNI_PAGE_TOKENS = 32,   /* tokens in a KV page */
@@ -32,7 +33,7 @@ enum {
 };
 
 /* What a fallible slot returns. It writes the reason for a failure into `why`. */
-enum { OMNI_PLUGIN_OK = 0, OMNI_PLUGIN_NO_MEMORY = 1, OMNI_PLUGIN_FAILED = 2 };
+enum omni_plugin_result { OMNI_PLUGIN_OK = 0, OMNI_PLUGIN_NO_MEMORY = 1, OMNI_PLUGIN_FAILED = 2 };
 
 typedef struct omni_message {
     char text[OMNI_MESSAGE_SIZE];
@@ -55,7 +56,7 @@ typedef struct omni_host {
 
 /* ---- Weights ---- */
 
-enum {
+enum omni_element_type {
     OMNI_F32 = 0,
     OMNI_F16 = 1,
     OMNI_BF16 = 2,
@@ -120,14 +121,13 @@ typedef struct omni_pool_desc {
     uint32_t kv_heads, head_size;
     uint32_t group_count;
     omni_group_desc groups[OMNI_MAX_GROUPS];
-    uint32_t
-        bits; /* 8 asks for a smaller and coarser cache, of a device that `has_byte_kv`; else 0 */
+    uint32_t bits; /* 8 asks a device that `has_byte_kv` for a smaller, coarser cache; else 0 */
 } omni_pool_desc;
 
 /* ---- Programs: ops over values. A value is a scratch matrix of f32 with one row per token, which
  *      later ops overwrite. No op writes to a value that it reads, except to its `residual`. ---- */
 
-enum {
+enum omni_op_kind {
     /* out = scale * weight[token] + weight2[position]. Where the token is OMNI_NONE, the row of the
      * step's `embeddings` stands for the first term. */
     OMNI_OP_EMBED = 0,
@@ -160,10 +160,16 @@ enum {
     OMNI_OP_EXPERTS = 10
 };
 
-enum { OMNI_IDENTITY = 0, OMNI_SILU = 1, OMNI_GELU_TANH = 2, OMNI_GELU = 3, OMNI_RELU = 4 };
+enum omni_activation {
+    OMNI_IDENTITY = 0,
+    OMNI_SILU = 1,
+    OMNI_GELU_TANH = 2,
+    OMNI_GELU = 3,
+    OMNI_RELU = 4
+};
 
 /* As the `out` of a MATMUL: the step's `logits`. The op is skipped when that is NULL. */
-enum { OMNI_VALUE_LOGITS = -2 };
+enum omni_special_value { OMNI_VALUE_LOGITS = -2 };
 
 /* What an op does not use is OMNI_NONE, or 0 where that is not an index. cap(x) is cap * tanh(x /
  * cap), or x when `cap` is 0. */
@@ -289,7 +295,7 @@ typedef struct omni_backend {
 } omni_backend;
 
 /* The one exported symbol. It returns a static table and touches no driver. */
-const omni_backend *omni_plugin_entry(void);
+__attribute__((visibility("default"))) const omni_backend *omni_plugin_entry(void);
 
 #ifdef __cplusplus
 }
