@@ -108,10 +108,10 @@ void flush_results(void)
     die_errno("cannot write to stdout");
 }
 
-size_text human_size(uint64_t bytes)
+size_text human_size(uint64_t count)
 {
     static const char *const units[] = {"bytes", "kB", "MB", "GB", "TB", "PB", "EB"};
-    double value = (double)bytes;
+    double value = (double)count;
     int unit = 0;
     for (; value >= 1000; unit++)
         value /= 1000;

@@ -35,6 +35,6 @@ void progress_attach(omni_options *options, const char *label);
 typedef struct size_text {
     char text[32];
 } size_text;
-size_text human_size(uint64_t bytes);
+size_text human_size(uint64_t count);
 
 #endif

@@ -65,6 +65,22 @@ bool ends_with(const char *text, const char *end)
     return strlen(text) >= strlen(end) && strcmp(text + strlen(text) - strlen(end), end) == 0;
 }
 
+bool is_utf8(const char *text, size_t length)
+{
+    for (size_t at = 0; at < length;) {
+        unsigned first = (unsigned char)text[at++], second = (unsigned char)text[at];
+        size_t more = (first >= 0xc2) + (first >= 0xe0) + (first >= 0xf0);
+        if ((first >= 0x80 && !more) || first > 0xf4 || (first == 0xe0 && second < 0xa0) ||
+            (first == 0xed && second > 0x9f) || (first == 0xf0 && second < 0x90) ||
+            (first == 0xf4 && second > 0x8f))
+            return false;
+        for (; more; more--)
+            if ((text[at++] & 0xc0) != 0x80)
+                return false;
+    }
+    return true;
+}
+
 const char *setting(const char *name)
 {
     const char *value = getenv(name);
@@ -76,6 +92,19 @@ double seconds_now(void)
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+void bytes_add(bytes *to, const void *data, size_t length)
+{
+    if (!length)
+        return;
+    if (to->length + length >= to->capacity) {
+        to->capacity = to->length + to->length / 2 + length + 1;
+        to->data = must(realloc(to->data, to->capacity));
+    }
+    memcpy(to->data + to->length, data, length);
+    to->length += length;
+    to->data[to->length] = '\0';
 }
 
 json_object *take_json(omni_buffer *text)

@@ -20,9 +20,19 @@ char *read_file(const char *path, size_t *length);
 /* Whether `word` is among the words that spaces separate in `list`. */
 bool has_word(const char *list, const char *word);
 bool ends_with(const char *text, const char *end);
+/* A NUL has to follow the text. */
+bool is_utf8(const char *text, size_t length);
 /* A variable of the environment, or NULL if it is unset or empty. */
 const char *setting(const char *name);
 double seconds_now(void);
+
+/* Empty when zeroed. `data` is NULL or is followed by a NUL. */
+typedef struct bytes {
+    char *data;
+    size_t length, capacity;
+} bytes;
+
+void bytes_add(bytes *to, const void *data, size_t length);
 
 /* Parses JSON from the library, and releases the buffer. */
 json_object *take_json(omni_buffer *text);

@@ -1,5 +1,5 @@
 python = find_program('python3')
-foreach name : ['chat', 'commands', 'constraints', 'export', 'hub', 'package', 'serve']
+foreach name : ['chat', 'commands', 'constraints', 'export', 'hub', 'package', 'serve', 'soak']
   test(
     'command-' + name, python,
     args: ['-B', files('test_' + name + '.py')],

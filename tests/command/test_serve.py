@@ -4,18 +4,16 @@ import array
 import base64
 import json
 import math
-import re
 import signal
 import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
-from http.client import HTTPConnection
 from unittest import mock
 
 import harness
-from harness import END, LOGIT, VOCAB, Case, main
+from harness import END, LOGIT, VOCAB, main
+from served import CHAT, EMBED, TEXT, Served, user
 
-CHAT, TEXT, EMBED = "/v1/chat/completions", "/v1/completions", "/v1/embeddings"
 FIXTURES = harness.ROOT / "tests/fixtures"
 # More tokens for the chain model, which follow "T" in this order and split each marker.
 PIECES = [
@@ -39,75 +37,13 @@ FOREVER = {"messages": [{"role": "user", "content": "forever"}], "max_tokens": 1
 LIKELY = LOGIT - math.log(math.exp(LOGIT) + VOCAB - 1)
 
 
-def user(*texts):
-    return [{"role": "user", "content": text} for text in texts]
-
-
-class Served(Case):
-    def serve(self, *words, model=None):
-        self.server = self.start("serve", model or self.chain_model(), "--port", 0, *words)
-        line = self.server.stderr.readline().decode()
-        found = re.fullmatch(r"serving \S+ at http://127\.0\.0\.1:(\d+)/v1\n", line)
-        self.assertTrue(found, line)
-        self.port = int(found[1])
-        self.addCleanup(self.stop, self.server)
-
-    def stop(self, server):
-        """A clean exit also shows that a sanitizer has found nothing."""
-        server.terminate()
-        self.assertEqual(server.wait(60), 0, server.stderr.read().decode())
-
-    def send(self, path, body=None, headers=None, method=None):
-        connection = HTTPConnection("127.0.0.1", self.port, timeout=60)
-        self.addCleanup(connection.close)
-        data = json.dumps(body).encode() if isinstance(body, dict) else body
-        connection.request(method or ("GET" if body is None else "POST"), path, data, headers or {})
-        return connection
-
-    def call(self, path, body=None, status=200, **details):
-        connection = self.send(path, body, **details)
-        response = connection.getresponse()
-        text, self.headers = response.read().decode(), response.headers
-        connection.close()
-        self.assertEqual(response.status, status, text)
-        return json.loads(text) if self.headers["Content-Type"] == "application/json" else text
-
-    def refused(self, path, body=None, status=400, says="", **details):
-        error = self.call(path, body, status, **details)["error"]
-        self.assertEqual(set(error), {"message", "type", "param", "code"})
-        self.assertIn(says, error["message"])
-        return error
-
-    def events(self, text):
-        *events, done, rest = text.split("\n\n")
-        self.assertEqual((done, rest), ("data: [DONE]", ""))
-        return [json.loads(event.removeprefix("data: ")) for event in events]
-
-    def stream(self, path, body):
-        text = self.call(path, body | {"stream": True})
-        self.assertEqual(self.headers["Content-Type"], "text/event-stream")
-        return self.events(text)
-
-    def chat(self, messages, **body):
-        return self.call(CHAT, {"messages": messages} | body)["choices"][0]
-
-    def metric(self, name):
-        return float(re.search(rf"^omni_{re.escape(name)} (\S+)$", self.call("/metrics"), re.M)[1])
-
-    def await_metric(self, name, value):
-        deadline = time.monotonic() + 60
-        while self.metric(name) != value:
-            self.assertLess(time.monotonic(), deadline, name)
-            time.sleep(0.01)
-
-
 class Chat(Served):
     def test_whole_answer(self):
         self.serve("--name", "org/chain")
         answer = self.call(CHAT, {"model": "any", "messages": user("hi"), "user": "u", "seed": None})
         self.assertRegex(answer.pop("id"), "^chatcmpl-")
         self.assertAlmostEqual(answer.pop("created"), time.time(), delta=600)
-        message = {"role": "assistant", "content": "abc"}
+        message = {"role": "assistant", "content": "abc", "refusal": None}
         usage = {"prompt_tokens": 4, "completion_tokens": 4, "total_tokens": 8}
         wanted = {
             "object": "chat.completion",
@@ -177,6 +113,8 @@ class Chat(Served):
         parts = [{"type": "text", "text": "<end>"}, {"type": "text", "text": "a\0"}]
         self.assertEqual(count(CHAT, messages=user("<end>")), 5 + 2)
         self.assertEqual(count(CHAT, messages=user(parts)), 8 + 2)
+        declined = {"role": "assistant", "content": [{"type": "refusal", "refusal": "No"}]}
+        self.assertEqual(count(CHAT, messages=[declined], prompt_cache_options={}), 2 + 2)
         self.assertEqual(count(EMBED, input="<end>"), 5)
         self.assertEqual(count(TEXT, prompt="<end>"), 5)
         self.assertEqual(count(TEXT, prompt="<end>", parse_special=True), 1)
@@ -213,8 +151,9 @@ class Chat(Served):
         self.refused(CHAT, {"messages": []}, says="empty")
         self.refused(CHAT, {"messages": user("hi"), "tools": TOOLS}, says="no tool calls")
         self.refused(CHAT, {"messages": user("hi"), "logit_bias": {"999": 1}}, says="vocabulary")
-        for body in b"", b"{", b"[]", b"{}{}", b"{}\0", b'{"a": "\xff"}', b"[" * 100000:
+        for body in b"", b"{", b"[]", b"{}{}", b"{}\0", b'{"a": "\xff"}', b'{"\xed\xa0\x80": 1}':
             self.refused(CHAT, body, says="JSON")
+        self.refused(CHAT, {"größe": 1}, says="größe")
         self.refused("/v1/%ff", status=404)
         self.refused(CHAT, status=405)
         self.assertEqual(self.chat(user("hi"), modalities=["text"])["message"]["content"], "abc")
@@ -279,7 +218,12 @@ class Tools(Served):
         plain = {"chat_template_kwargs": {"ending": "</think>"}, "logit_bias": {str(END): 1}}
         named = {"type": "function", "function": {"name": "sub"}}
         strict = [{"type": "function", "function": TOOLS[0]["function"] | {"strict": True}}]
+
+        def only(*tools):
+            return {"type": "allowed_tools", "allowed_tools": {"mode": "required", "tools": tools}}
+
         for body, name in (
+            ({"tools": TOOLS, "tool_choice": only(named)} | plain, "sub"),
             ({"tools": TOOLS, "tool_choice": named} | plain, "sub"),
             ({"tools": TOOLS[1:], "tool_choice": "required"} | plain, "sub"),
             ({"tools": strict, "parallel_tool_calls": False}, "add"),
@@ -287,7 +231,8 @@ class Tools(Served):
             choice = self.chat(user("hi"), max_tokens=200, **body)
             self.assertEqual(choice["finish_reason"], "tool_calls", choice)
             self.assertIn(self.calls(choice["message"]), [[(name, {"b": b})] for b in (7, 8)])
-        self.refused(CHAT, {"messages": user("hi"), "tools": strict, "tool_choice": named})
+        for choice in named, only(named), only(), only(1), {"type": "allowed_tools"}:
+            self.refused(CHAT, {"messages": user("hi"), "tools": strict, "tool_choice": choice})
 
     def test_response_format_starts_after_the_reasoning(self):
         wanted = {"type": "json_schema", "json_schema": {"name": "n", "schema": NUMBER}}
@@ -427,6 +372,25 @@ class Guards(Served):
         for large in body + b" ", body * 4000, iter([body, b" "]):
             self.refused(TEXT, large, 413, "--max-body")
         self.refused(TEXT, b"", 413, headers={"Content-Length": str(1 << 40)})
+        self.call(TEXT, "\ufeff".encode() + body[:100])
+
+    def test_limits_within_a_body(self):
+        self.serve("--cache-tokens", 1 << 17)
+        self.refused(CHAT, b"[" * 101, says="100 levels")
+        self.refused(CHAT, b"[" + b"{}," * (2 << 20), says="65536 objects and arrays")
+        self.call(TEXT, {"prompt": "1", "user": '\\"{[' * (1 << 16)})
+        body = {"prompt": "x" * ((1 << 15) + 1), "n": 128}
+        self.refused(TEXT, body, says="4194304 tokens")
+        body = {"prompt": "x" * 800, "n": 128, "echo": True, "logprobs": 20}
+        self.refused(TEXT, body, says="2097152 log probabilities")
+        self.assertEqual(self.metric("prompt_tokens_total"), 1)
+        self.call("/health", status=431, headers={"Cookie": "x" * (1 << 15)})
+
+    def test_log_probabilities_do_not_pile_up(self):
+        self.serve("--cache-tokens", 1 << 17)
+        body = FOREVER | {"n": 128, "logprobs": True, "top_logprobs": 20}
+        self.refused(CHAT, body, says="2097152 log probabilities")
+        self.await_metric("sequences_running", 0)
 
     def test_a_full_queue_and_leaving_clients(self):
         self.serve("--max-requests", 2)

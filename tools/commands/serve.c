@@ -90,17 +90,6 @@ static char *default_name(const args *line)
     return format("%s", *given && *given != '.' ? given : basename(path));
 }
 
-/* Each request has options of its own, which need the adapter's handle, so it is loaded here. */
-static omni_model *load(const args *line, omni_adapter **adapter)
-{
-    OWNED char *lora = args_text(line, "lora") ? format("%s", args_text(line, "lora")) : NULL;
-    json_object_object_del(line->given, "lora");
-    omni_model *model = model_load(line);
-    if (lora)
-        CHECK(omni_adapter_load(model, lora, line->options, adapter, &error));
-    return model;
-}
-
 static size_t number_in(json_object *description, const char *name)
 {
     return json_object_get_uint64(json_object_object_get(description, name));
@@ -114,7 +103,8 @@ static int run(const args *line)
         args_refuse(line, "--pooling takes mean or last");
     OWNED char *fallback = default_name(line);
     server self = {
-        .line = line,
+        .defaults = line->options,
+        .has_max_tokens = args_text(line, "max_tokens"),
         .name = name ? name : fallback,
         .pooling = pooling ? pooling : "mean",
         .guard = guard_from(line),
@@ -126,7 +116,8 @@ static int run(const args *line)
     double drain_seconds = (double)args_int(line, "drain", 30, 0, 86400);
     int listener = bind_port(host ? host : "127.0.0.1", (int)args_int(line, "port", 8080, 0, 65535));
 
-    omni_model *model = load(line, &self.adapter);
+    omni_model *model = model_load(line);
+    CHECK(omni_options_set(line->options, "parse_special", "false", &error));
     self.tokenizer = model_tokenizer(line, model);
     json_object *description = model_description(model);
     self.hidden_size = number_in(description, "hidden_size");
@@ -139,7 +130,6 @@ static int run(const args *line)
 
     serve(&self, listener, drain_seconds);
     omni_generator_release(self.generator);
-    omni_adapter_release(self.adapter);
     omni_model_release(model);
     return EXIT_SUCCESS;
 }
@@ -166,6 +156,7 @@ const command serve_command = {
             {"pooling", 0, "mean|last", "Which hidden states make an embedding (default mean)"},
             {0},
         },
-    .options = "runtime model cache " REQUEST_KEYS,
+    .options = "runtime model cache trust_messages chat_template temperature top_k top_p min_p seed "
+               "repetition_penalty presence_penalty frequency_penalty max_tokens",
     .run = run,
 };

@@ -31,10 +31,11 @@ static json_object *describe_scores(const exchange *x, const delta *news)
     json_object *out = new_object(), *content = put(out, "content", new_array());
     const score *scores = (const score *)news->scores.data;
     for (size_t at = 0; at < news->scores.length / sizeof *scores; at += news->width) {
-        json_object *top =
-            put(push(content, describe_score(x, scores[at])), "top_logprobs", new_array());
+        json_object *row = describe_score(x, scores[at]),
+                    *top = put(row, "top_logprobs", new_array());
         for (size_t i = 1; i < news->width; i++)
             push(top, describe_score(x, scores[at + i]));
+        push(content, freeze(row));
     }
     put(out, "refusal", NULL);
     return out;
@@ -70,12 +71,20 @@ static void write_choice(exchange *x, choice *sent, const delta *news, json_obje
     if (news->text.length || !sent->started)
         put(message, "content",
             news->text.length || !news->calls.length ? new_bytes(news->text) : NULL);
+    if (!all->streams)
+        put(message, "refusal", NULL);
     if (news->calls.length)
         put(message, "tool_calls", describe_calls(sent, news->calls, all->streams));
     put(out, "logprobs", all->with_logprobs ? describe_scores(x, news) : NULL);
 }
 
 /* ---- The request ---- */
+
+static bool has_type(json_object *object, const char *type)
+{
+    const char *found = member_text(object, "type");
+    return found && strcmp(found, type) == 0;
+}
 
 /* A template passes over a role or a part that it does not know, so those are refused here. */
 static void check_message(exchange *x, json_object *message, size_t index)
@@ -98,8 +107,11 @@ static void check_message(exchange *x, json_object *message, size_t index)
                      index);
     for (size_t i = 0; has_parts && i < json_object_array_length(content); i++) {
         json_object *part = json_object_array_get_idx(content, i);
-        const char *type = member_text(part, "type");
-        if (!type || strcmp(type, "text") != 0 ||
+        if (has_type(part, "refusal")) {
+            put(part, "type", new_text("text"));
+            put(part, "text", json_object_get(json_object_object_get(part, "refusal")));
+        }
+        if (!has_type(part, "text") ||
             !json_object_is_type(json_object_object_get(part, "text"), json_type_string))
             refuse_param(x, "messages", "messages[%zu].content[%zu]: only text parts are supported",
                          index, i);
@@ -110,6 +122,41 @@ static void check_message(exchange *x, json_object *message, size_t index)
         put(message, "content", NULL);
 }
 
+static json_object *function_name(json_object *tool)
+{
+    return json_object_object_get(json_object_object_get(tool, "function"), "name");
+}
+
+/* Turns a "tool_choice" of the type allowed_tools into those tools alone, and its mode. */
+static void narrow_tools(exchange *x, json_object *body, json_object *allowed)
+{
+    json_object *names = param(x, allowed, "tools", json_type_array);
+    json_object *tools = param(x, body, "tools", json_type_array);
+    const char *mode = param_text(x, allowed, "mode");
+    if (!names || !tools || !mode) {
+        refuse_param(x, "tool_choice", "allowed_tools needs a mode, and tools among the request's");
+        return;
+    }
+    json_object *by_name = new_object(), *kept = new_array();
+    for (size_t i = 0; i < json_object_array_length(tools); i++) {
+        json_object *tool = json_object_array_get_idx(tools, i);
+        const char *name = json_object_get_string(function_name(tool));
+        if (name)
+            put(by_name, name, json_object_get(tool));
+    }
+    for (size_t i = 0; i < json_object_array_length(names) && !x->status; i++) {
+        const char *name = json_object_get_string(function_name(json_object_array_get_idx(names, i)));
+        if (!name || !push(kept, json_object_get(json_object_object_get(by_name, name))))
+            refuse_param(x, "tool_choice", "allowed tool %zu is not among the tools, or is repeated",
+                         i);
+        else
+            json_object_object_del(by_name, name);
+    }
+    json_object_put(by_name);
+    put(body, "tools", kept);
+    put(body, "tool_choice", new_text(mode));
+}
+
 /* What omni_generator_submit_chat takes. Its keys are borrowed from `body`. */
 static json_object *read_chat(exchange *x, json_object *body)
 {
@@ -118,6 +165,9 @@ static json_object *read_chat(exchange *x, json_object *body)
         refuse_param(x, "messages", "\"messages\" is missing");
     for (size_t i = 0; messages && i < json_object_array_length(messages); i++)
         check_message(x, json_object_array_get_idx(messages, i), i);
+    json_object *wanted = json_object_object_get(body, "tool_choice");
+    if (has_type(wanted, "allowed_tools"))
+        narrow_tools(x, body, json_object_object_get(wanted, "allowed_tools"));
 
     json_object *variables = param(x, body, "chat_template_kwargs", json_type_object);
     json_object *chat = variables ? json_object_get(variables) : new_object();

@@ -25,27 +25,11 @@ omni_buffer *token_bytes(const exchange *x, int32_t token)
     return spelling;
 }
 
-static bool is_utf8(const unsigned char *text, size_t length)
-{
-    for (size_t at = 0; at < length;) {
-        unsigned first = text[at++], second = text[at];
-        size_t more = (first >= 0xc2) + (first >= 0xe0) + (first >= 0xf0);
-        if ((first >= 0x80 && !more) || first > 0xf4 || (first == 0xe0 && second < 0xa0) ||
-            (first == 0xed && second > 0x9f) || (first == 0xf0 && second < 0x90) ||
-            (first == 0xf4 && second > 0x8f))
-            return false;
-        for (; more; more--) /* a buffer's NUL ends this */
-            if ((text[at++] & 0xc0) != 0x80)
-                return false;
-    }
-    return true;
-}
-
 json_object *token_name(const omni_buffer *spelling)
 {
     const unsigned char *text = omni_buffer_data(spelling);
     size_t length = omni_buffer_length(spelling);
-    if (is_utf8(text, length))
+    if (is_utf8((const char *)text, length))
         return new_bytes((bytes){.data = (char *)text, .length = length});
     OWNED char *name = must(malloc(sizeof "bytes:" + 4 * length));
     char *end = stpcpy(name, "bytes:");

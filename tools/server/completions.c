@@ -28,7 +28,7 @@ static json_object *describe_top(const exchange *x, const score *row, size_t wid
         json_object_put(name);
         omni_buffer_release(spelling);
     }
-    return top;
+    return freeze(top);
 }
 
 /* `row` is NULL for the prompt's first token. */
@@ -95,11 +95,15 @@ static void note_prompt(exchange *x, json_object *prompt, bytes tokens, choice *
     omni_buffer_release(decoded);
 }
 
-static void submit_prompt(exchange *x, json_object *prompt, choice *first)
+/* `top` is the request's "logprobs". */
+static void submit_prompt(exchange *x, json_object *prompt, int64_t top, choice *first)
 {
     const choices *all = x->state;
     bytes tokens = params_tokens(x, prompt, "prompt");
     if (all->echoes && all->with_logprobs) {
+        size_t scored = x->prompt_tokens + tokens.length / sizeof(int32_t) * all->per_prompt;
+        if (scored * (size_t)(top + 1) > MAX_SCORES)
+            refuse_scores(x);
         /* Only a request's first sequence has the prompt's scores. */
         params_set_int(x, "n", "sequences", 1);
         for (size_t i = 0; i < all->per_prompt; i++) {
@@ -130,7 +134,7 @@ static void submit(exchange *x, json_object *body)
     const char *suffix = param_text(x, body, "suffix");
     if (suffix && *suffix)
         refuse_param(x, "suffix", "\"suffix\" is not supported");
-    if (!json_object_object_get(body, "max_tokens") && !args_text(x->server->line, "max_tokens"))
+    if (!json_object_object_get(body, "max_tokens") && !x->server->has_max_tokens)
         params_set_int(x, "max_tokens", "max_tokens", DEFAULT_MAX_TOKENS);
     int64_t top = param_int(x, body, "logprobs", -1, 0, MAX_TOP_LOGPROBS);
     all->with_logprobs = top >= 0;
@@ -138,7 +142,7 @@ static void submit(exchange *x, json_object *body)
     params_set_int(x, "logprobs", "logprobs", top);
     params_set_int(x, "logprobs", "prompt_logprobs", all->echoes ? top : -1);
     for (size_t i = 0; i < prompts && !x->status; i++)
-        submit_prompt(x, params_prompt(body, "prompt", i), all->items + i * all->per_prompt);
+        submit_prompt(x, params_prompt(body, "prompt", i), top, all->items + i * all->per_prompt);
 }
 
 const route completions_route = {"POST", "/v1/completions", .submit = submit,

@@ -59,7 +59,7 @@ static json_object *describe(bytes embedding, bool base64)
     json_object *list = new_array();
     for (size_t i = 0; i < count; i++)
         push(list, new_float(values[i]));
-    return list;
+    return freeze(list);
 }
 
 static struct MHD_Response *respond(exchange *x)

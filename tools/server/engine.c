@@ -6,6 +6,7 @@
 #include <inttypes.h>
 #include <poll.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
@@ -41,23 +42,11 @@ struct job {
     engine *engine;
     int bell; /* an eventfd */
     bool streams, rung;
+    atomic_bool overflowed;
     double opened;
-    size_t count, followed, ended;
+    size_t count, followed, ended, score_bytes;
     delta deltas[];
 };
-
-void bytes_add(bytes *to, const void *data, size_t length)
-{
-    if (!length)
-        return;
-    if (to->length + length >= to->capacity) {
-        to->capacity = to->length + to->length / 2 + length + 1;
-        to->data = must(realloc(to->data, to->capacity));
-    }
-    memcpy(to->data + to->length, data, length);
-    to->length += length;
-    to->data[to->length] = '\0';
-}
 
 bool delta_is_empty(const delta *news)
 {
@@ -122,18 +111,26 @@ static void count_wait(engine *self, double seconds)
 static void deliver(engine *self, ticket *entry, const omni_event *event)
 {
     job *to = entry->job;
+    if (to->overflowed) {
+        omni_generator_cancel(self->generator, entry->request);
+        return;
+    }
     size_t index = entry->first;
     if (entry->sequences > 1) /* a lone one may have any number */
         index += (size_t)omni_event_get(event, OMNI_FIELD_SEQUENCE);
     delta *news = &to->deltas[index];
+    size_t held = news->scores.length;
     copy_event(news, event, !entry->answered);
+    to->score_bytes += news->scores.length - held;
+    to->overflowed = to->score_bytes > MAX_SCORES * sizeof(score);
     if (!entry->answered && news->generated_tokens)
         count_wait(self, seconds_now() - to->opened);
     entry->answered = true;
     if (news->stop == OMNI_STOP_ERROR)
         news->failure = format("%s", self->failure);
     to->ended += news->stop != OMNI_STOP_NONE;
-    if (!to->rung && (to->streams ? !delta_is_empty(news) : to->ended == to->count)) {
+    bool is_due = to->streams ? !delta_is_empty(news) : to->ended == to->count;
+    if (!to->rung && (is_due || to->overflowed)) {
         to->rung = true;
         eventfd_write(to->bell, 1);
     }
@@ -283,11 +280,17 @@ bool job_wait(job *self, int socket)
     return true;
 }
 
+bool job_has_overflowed(const job *self)
+{
+    return self->overflowed;
+}
+
 delta job_take(job *self, size_t index)
 {
     pthread_mutex_lock(&self->engine->lock);
     delta news = self->deltas[index];
     self->deltas[index] = (delta){0};
+    self->score_bytes -= news.scores.length;
     pthread_mutex_unlock(&self->engine->lock);
     return news;
 }

@@ -7,14 +7,6 @@
 
 #include <stdio.h>
 
-/* Empty when zeroed. `data` is NULL or is followed by a NUL. */
-typedef struct bytes {
-    char *data;
-    size_t length, capacity;
-} bytes;
-
-void bytes_add(bytes *to, const void *data, size_t length);
-
 typedef struct score {
     int32_t token;
     float logprob;
@@ -35,6 +27,8 @@ typedef struct delta {
 bool delta_is_empty(const delta *news);
 void delta_free(delta *news);
 
+enum { MAX_SCORES = 1 << 21 }; /* that a job holds before they are taken */
+
 typedef struct engine engine;
 typedef struct job job;
 
@@ -53,6 +47,8 @@ job *job_open(engine *owner, size_t count, bool streams);
 void job_follow(job *self, int64_t request, size_t sequences);
 /* Sleeps until there may be something to take. False if the peer of `socket` has gone. */
 bool job_wait(job *self, int socket);
+/* Whether it has passed MAX_SCORES, which cancels it and leaves its deltas incomplete. */
+bool job_has_overflowed(const job *self);
 delta job_take(job *self, size_t index);
 /* Cancels what is still running. Accepts NULL. */
 void job_close(job *self);

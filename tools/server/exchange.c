@@ -1,6 +1,5 @@
 #include "server/exchange.h"
 
-#include <math.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,7 +7,8 @@
 /* A message may quote a header, or end inside a character. JSON has to be UTF-8 all the same. */
 static json_object *new_message(char *text)
 {
-    for (char *at = text; *at; at++)
+    bool valid = is_utf8(text, strlen(text));
+    for (char *at = text; *at && !valid; at++)
         if (*at & 0x80)
             *at = '?';
     return new_text(text);
@@ -58,6 +58,12 @@ void check_ending(exchange *x, const delta *news)
         refuse(x, MHD_HTTP_SERVICE_UNAVAILABLE, NULL, "shutting_down", "the server is shutting down");
 }
 
+void refuse_scores(exchange *x)
+{
+    refuse(x, MHD_HTTP_BAD_REQUEST, "logprobs", "too_many_logprobs",
+           "the response is past the limit of %d log probabilities that wait to be sent", MAX_SCORES);
+}
+
 bool exchange_open_job(exchange *x, size_t count, bool streams)
 {
     if (!x->status)
@@ -75,75 +81,7 @@ bool exchange_wait(exchange *x)
     /* Turning the timeout off and on restarts it. */
     MHD_set_connection_option(x->connection, MHD_CONNECTION_OPTION_TIMEOUT, 0U);
     MHD_set_connection_option(x->connection, MHD_CONNECTION_OPTION_TIMEOUT, x->server->timeout);
+    if (job_has_overflowed(x->job))
+        refuse_scores(x);
     return present;
-}
-
-json_object *new_object(void)
-{
-    return must(json_object_new_object());
-}
-
-json_object *new_array(void)
-{
-    return must(json_object_new_array());
-}
-
-json_object *new_text(const char *text)
-{
-    return text ? must(json_object_new_string(text)) : NULL;
-}
-
-json_object *new_bytes(bytes text)
-{
-    return must(json_object_new_string_len(text.length ? text.data : "", (int)text.length));
-}
-
-json_object *new_int(int64_t value)
-{
-    return must(json_object_new_int64(value));
-}
-
-/* JSON has no infinity. -9999 is OpenAI's log probability of what cannot happen. */
-json_object *new_float(float value)
-{
-    char text[32];
-    snprintf(text, sizeof text, "%#.9g", isfinite(value) ? value : -9999.0);
-    return must(json_object_new_double_s(value, text));
-}
-
-json_object *put(json_object *object, const char *key, json_object *value)
-{
-    if (json_object_object_add_ex(object, key, value, JSON_C_OBJECT_KEY_IS_CONSTANT))
-        must(NULL);
-    return value;
-}
-
-json_object *push(json_object *array, json_object *value)
-{
-    if (json_object_array_add(array, value))
-        must(NULL);
-    return value;
-}
-
-const char *json_text(json_object *value, size_t *length)
-{
-    return must(
-        (void *)json_object_to_json_string_length(value, JSON_C_TO_STRING_NOSLASHESCAPE, length));
-}
-
-struct MHD_Response *text_response(const char *type, const char *text, size_t length)
-{
-    struct MHD_Response *response =
-        must(MHD_create_response_from_buffer(length, (void *)text, MHD_RESPMEM_MUST_COPY));
-    MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, type);
-    return response;
-}
-
-struct MHD_Response *json_response(json_object *value)
-{
-    size_t length;
-    const char *text = json_text(value, &length);
-    struct MHD_Response *response = text_response("application/json", text, length);
-    json_object_put(value);
-    return response;
 }

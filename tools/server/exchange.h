@@ -2,9 +2,8 @@
 #ifndef TOOLS_SERVER_EXCHANGE_H
 #define TOOLS_SERVER_EXCHANGE_H
 
+#include "server/response.h"
 #include "server/server.h"
-
-#include <microhttpd.h>
 
 typedef struct exchange exchange;
 
@@ -27,6 +26,7 @@ struct exchange {
     const char *url;
     bytes body;
     size_t received;
+    size_t prompt_tokens; /* submitted so far, counted for each choice */
     bool admitted;
     unsigned status;      /* of the first refusal, or 0 */
     json_object *refusal; /* its error object */
@@ -45,27 +45,12 @@ void refuse(exchange *x, unsigned status, const char *param, const char *code, c
 bool accept_result(exchange *x, const char *param, omni_error *error);
 /* Refuses if a sequence ended in a failure, or was cancelled. */
 void check_ending(exchange *x, const delta *news);
+/* For more than MAX_SCORES. */
+void refuse_scores(exchange *x);
 
 /* Opens `job`, unless the request is refused. Returns whether it did. */
 bool exchange_open_job(exchange *x, size_t count, bool streams);
-/* As job_wait. The time does not count as the client's silence. */
+/* As job_wait. The time does not count as the client's silence. It may refuse the request. */
 bool exchange_wait(exchange *x);
-
-/* ---- Building JSON. Each takes over the values that it is given ---- */
-
-json_object *new_object(void);
-json_object *new_array(void);
-json_object *new_text(const char *text);
-json_object *new_bytes(bytes text);
-json_object *new_int(int64_t value);
-json_object *new_float(float value);
-/* These return `value`, which may be NULL for null. `key` has to outlive the object. */
-json_object *put(json_object *object, const char *key, json_object *value);
-json_object *push(json_object *array, json_object *value);
-/* Lasts as long as `value`. */
-const char *json_text(json_object *value, size_t *length);
-
-struct MHD_Response *text_response(const char *type, const char *text, size_t length);
-struct MHD_Response *json_response(json_object *value);
 
 #endif

@@ -68,6 +68,7 @@ bool guard_allows_key(const guard *self, const char *authorization)
     if (!authorization || strncasecmp(authorization, scheme, strlen(scheme)) != 0)
         return false;
     const char *key = authorization + strlen(scheme);
+    key += strspn(key, " ");
     unsigned char given[SHA256_DIGEST_LENGTH];
     digest(key, strlen(key), given);
     return CRYPTO_memcmp(given, self->key_digest, sizeof given) == 0;

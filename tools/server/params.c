@@ -7,6 +7,51 @@
 
 /* The engine's thread goes through these for every token. */
 enum { MAX_STOPS = 64, MAX_STOP_BYTES = 1024, MAX_BIASES = 1 << 16 };
+/* Each choice has a copy of its prompt. */
+enum { MAX_PROMPT_TOKENS = 1 << 22 };
+/* json-c takes 800 bytes for an object that is two bytes of text. */
+enum { MAX_DEPTH = 100, MAX_CONTAINERS = 1 << 16 };
+
+static size_t count_containers(const char *text, size_t length)
+{
+    size_t count = 0;
+    bool quoted = false;
+    for (size_t at = 0; at < length; at += 1 + (text[at] == '\\')) {
+        quoted ^= text[at] == '"';
+        count += !quoted && (text[at] == '{' || text[at] == '[');
+    }
+    return count;
+}
+
+json_object *params_parse(exchange *x)
+{
+    const char *text = x->body.length ? x->body.data : "";
+    size_t mark = strncmp(text, "\xef\xbb\xbf", 3) ? 0 : 3, length = x->body.length - mark;
+    text += mark;
+    if (!is_utf8(text, length))
+        refuse_param(x, NULL, "the body is not JSON in UTF-8");
+    if (count_containers(text, length) > MAX_CONTAINERS)
+        refuse_param(x, NULL, "the JSON is past the limit of %d objects and arrays", MAX_CONTAINERS);
+    if (x->status)
+        return NULL;
+    json_tokener *tokener = must(json_tokener_new_ex(MAX_DEPTH));
+    json_tokener_set_flags(tokener, JSON_TOKENER_STRICT);
+    json_object *body = json_tokener_parse_ex(tokener, text, (int)length + 1);
+    enum json_tokener_error failure = json_tokener_get_error(tokener);
+    size_t end = json_tokener_get_parse_end(tokener);
+    json_tokener_free(tokener);
+    if (failure == json_tokener_error_depth)
+        refuse_param(x, NULL, "the JSON is past the limit of %d levels of nesting", MAX_DEPTH);
+    else if (failure || end < length)
+        refuse_param(x, NULL, "the body is not JSON: %s at byte %zu",
+                     failure ? json_tokener_error_desc(failure) : "a NUL", mark + end);
+    else if (!json_object_is_type(body, json_type_object))
+        refuse_param(x, NULL, "the body must be a JSON object");
+    else
+        return body;
+    json_object_put(body);
+    return NULL;
+}
 
 void params_allow(exchange *x, json_object *from, const char *names)
 {
@@ -122,8 +167,10 @@ static void read_stops(exchange *x, json_object *body)
 
 static void read_biases(exchange *x, json_object *biases)
 {
-    if (json_object_object_length(biases) > MAX_BIASES)
+    if (json_object_object_length(biases) > MAX_BIASES) {
         refuse_param(x, "logit_bias", "\"logit_bias\" takes up to %d ids", MAX_BIASES);
+        return;
+    }
     bytes list = {0};
     json_object_object_foreach (biases, id, value) {
         bool is_number =
@@ -149,12 +196,12 @@ static void read_format(exchange *x, json_object *wanted)
     size_t length;
     if (!type || !has_word("text json_object json_schema", type))
         refuse_param(x, "response_format", "its type must be text, json_object or json_schema");
-    else if (strcmp(type, "json_object") == 0)
+    else if (strcmp(type, "json_object") == 0 || (details && !schema))
         params_set(x, "response_format", "json_schema", "{\"type\": \"object\"}");
     else if (schema)
         params_set(x, "response_format", "json_schema", json_text(schema, &length));
     else if (strcmp(type, "text") != 0)
-        refuse_param(x, "response_format", "the type json_schema needs json_schema.schema");
+        refuse_param(x, "response_format", "the type json_schema needs the member json_schema");
 }
 
 void params_options(exchange *x, json_object *body)
@@ -178,13 +225,7 @@ void params_options(exchange *x, json_object *body)
         {"regex", json_type_string},
         {"grammar", json_type_string},
     };
-    CHECK(omni_options_create(&x->options, &error));
-    omni_options_set_adapter(x->options, x->server->adapter);
-    params_set(x, NULL, "parse_special", "false");
-    json_object_object_foreach (x->server->line->given, key, text) {
-        if (has_word(REQUEST_KEYS, key))
-            params_set(x, NULL, key, json_object_get_string(text));
-    }
+    CHECK(omni_options_copy(x->server->defaults, &x->options, &error));
     for (size_t i = 0; i < sizeof direct / sizeof *direct; i++) {
         const char *name = direct[i].name;
         json_object *value = param(x, body, name, direct[i].type);
@@ -247,6 +288,11 @@ bytes params_tokens(exchange *x, json_object *prompt, const char *name)
 
 void params_submit(exchange *x, bytes tokens, const char *name, size_t sequences)
 {
+    x->prompt_tokens += tokens.length / sizeof(int32_t) * sequences;
+    if (x->prompt_tokens > MAX_PROMPT_TOKENS)
+        refuse(x, MHD_HTTP_BAD_REQUEST, name, "max_tokens_per_request",
+               "the prompts are past the limit of %d tokens in all, counted for each choice",
+               MAX_PROMPT_TOKENS);
     if (x->status)
         return;
     int64_t request;

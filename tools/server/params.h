@@ -14,8 +14,10 @@ enum { MAX_SEQUENCES = 2048 }; /* of one request */
 /* These change no result. */
 #define IDLE_PARAMS                                                              \
     "model user metadata store service_tier safety_identifier prompt_cache_key " \
-    "prompt_cache_retention prediction"
+    "prompt_cache_options prompt_cache_retention prediction"
 
+/* The object in the exchange's body, for json_object_put; or NULL. */
+json_object *params_parse(exchange *x);
 /* Refuses any member that is not among the `names`, which spaces separate. */
 void params_allow(exchange *x, json_object *from, const char *names);
 json_object *param(exchange *x, json_object *from, const char *name, json_type type);

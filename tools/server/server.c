@@ -1,5 +1,5 @@
 /* From libmicrohttpd's callbacks to the routes. */
-#include "server/exchange.h"
+#include "server/params.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -8,7 +8,6 @@
 #include <unistd.h>
 
 enum {
-    MAX_DEPTH = 100,
     /* Parsing and tokenizing take many times a body's size, so those past this go one at a time. */
     LARGE_BODY = 1 << 16,
     /* A client that is still sending would miss its refusal, so this much more is read and dropped.
@@ -71,27 +70,6 @@ static bool check_size(exchange *x, uint64_t size)
     return size <= x->server->max_body + MAX_DROPPED;
 }
 
-static void parse_and_submit(exchange *x)
-{
-    json_tokener *tokener = must(json_tokener_new_ex(MAX_DEPTH));
-    json_tokener_set_flags(tokener, JSON_TOKENER_STRICT | JSON_TOKENER_VALIDATE_UTF8);
-    json_object *body =
-        json_tokener_parse_ex(tokener, x->body.length ? x->body.data : "", (int)x->body.length + 1);
-    enum json_tokener_error failure = json_tokener_get_error(tokener);
-    size_t end = json_tokener_get_parse_end(tokener);
-    json_tokener_free(tokener);
-    if (failure || end < x->body.length)
-        refuse_param(x, NULL, "the body is not JSON: %s at byte %zu",
-                     failure ? json_tokener_error_desc(failure) : "a NUL", end);
-    else if (!json_object_is_type(body, json_type_object))
-        refuse_param(x, NULL, "the body must be a JSON object");
-    else
-        x->route->submit(x, body);
-    json_object_put(body);
-    free(x->body.data);
-    x->body = (bytes){0};
-}
-
 static void admit(exchange *x)
 {
     server *self = x->server;
@@ -106,7 +84,12 @@ static void admit(exchange *x)
     bool large = x->body.length > LARGE_BODY;
     if (large)
         pthread_mutex_lock(&self->large_body);
-    parse_and_submit(x);
+    json_object *body = params_parse(x);
+    if (body)
+        x->route->submit(x, body);
+    json_object_put(body);
+    free(x->body.data);
+    x->body = (bytes){0};
     if (large)
         pthread_mutex_unlock(&self->large_body);
 }

@@ -8,19 +8,14 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-/* The library's keys whose values on the command line are the defaults of each request. */
-#define REQUEST_KEYS                                                   \
-    "trust_messages chat_template temperature top_k top_p min_p seed " \
-    "repetition_penalty presence_penalty frequency_penalty max_tokens"
-
 enum { STATUS_CODES = 600 };
 
 typedef struct server {
     /* Set before server_start, and constant from then on. */
-    const args *line;
+    const omni_options *defaults; /* of each request, with the adapter */
+    bool has_max_tokens;          /* they set it */
     const char *name, *pooling;
     const omni_tokenizer *tokenizer;
-    omni_adapter *adapter;
     omni_generator *generator;
     size_t hidden_size;
     guard guard;
