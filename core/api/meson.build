@@ -1,1 +1,1 @@
-core_sources += files('options.c', 'tensors.c', 'tensors_load.c', 'version.c')
+core_sources += files('facts.c', 'options.c', 'tensors.c', 'tensors_load.c', 'version.c')

@@ -160,6 +160,10 @@ omni_status omni_tokenizer_bytes(const omni_tokenizer *tokenizer, int32_t token,
 omni_status omni_tokenizer_chat(const omni_tokenizer *tokenizer, const char *json, size_t length,
                                 const omni_options *options, omni_buffer **tokens, omni_buffer **text,
                                 omni_error **error);
+/* A JSON object: "vocab_size" (one more than the highest id), "chat_template" (the default one's
+ * source, or null) and "named_tokens": {"bos_token": {"text", "id"}, ...}, with -1 for no id. */
+omni_status omni_tokenizer_describe(const omni_tokenizer *tokenizer, omni_buffer **json,
+                                    omni_error **error);
 void omni_tokenizer_release(omni_tokenizer *tokenizer);
 
 /* ---- Streaming decoder: one caller at a time ---- */
@@ -196,6 +200,10 @@ omni_status omni_model_export(const char *path, const char *adapter, const char 
 omni_status omni_model_describe(const omni_model *model, omni_buffer **json, omni_error **error);
 /* The number of logits in a row. */
 size_t omni_model_vocab_size(const omni_model *model);
+/* The number of floats in a hidden state or an input embedding. */
+size_t omni_model_hidden_size(const omni_model *model);
+/* The ids that end an answer, lent until omni_model_release. Returns how many. */
+size_t omni_model_stop_tokens(const omni_model *model, const int32_t **tokens);
 /* The model's tokenizer, or NULL if it has none. It is lent until omni_model_release, and is not the
  * caller's to release. */
 const omni_tokenizer *omni_model_tokenizer(const omni_model *model);
@@ -334,8 +342,9 @@ omni_status omni_generator_create(omni_model *model, const omni_options *options
 omni_status omni_generator_set_draft(omni_generator *generator, omni_model *draft,
                                      omni_error **error);
 /* Queues a request to continue `tokens`. Option scopes "request", "sampler" and "text", and the
- * adapter. `request` receives its id and may be NULL. Each of its "sequences" has events of its own.
- * Errors: CONTEXT_FULL and CACHE_FULL if the prompt can never fit. */
+ * adapter. `request` may be NULL, and receives its id before any event can name it. Each of its
+ * "sequences" has events of its own. Errors: CONTEXT_FULL and CACHE_FULL if the prompt can never fit.
+ */
 omni_status omni_generator_submit(omni_generator *generator, const int32_t *tokens, size_t count,
                                   const omni_options *options, int64_t *request, omni_error **error);
 /* The same for text: one user message through the chat template, or plain text to continue when the
@@ -354,8 +363,8 @@ omni_status omni_generator_submit_chat(omni_generator *generator, const char *js
 /* Ends a request before the next step, with OMNI_STOP_CANCELLED. Ignores one that has ended. */
 void omni_generator_cancel(omni_generator *generator, int64_t request);
 /* Gives the next event, running a step for it if need be, or NULL when no request is left. The event
- * and all that it gives live until the next pull. After an error the requests that it hit end with
- * OMNI_STOP_ERROR, and the others go on. Errors: BUSY, BACKEND, NUMERIC. */
+ * and all that it gives live until the next pull. After an error the requests that it hit are the
+ * next to end with OMNI_STOP_ERROR, and the others go on. Errors: BUSY, BACKEND, NUMERIC. */
 omni_status omni_generator_next(omni_generator *generator, const omni_event **event,
                                 omni_error **error);
 /* Its load and its totals as of the last pull, as a JSON object of integers. Safe from any thread,
