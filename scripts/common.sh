@@ -14,6 +14,7 @@ declare -A packages=(
     [gpu_bundle]="libegl1 libxext6"
     [test]="check locales openssl python3"
     [cross]="gcc-aarch64-linux-gnu libc6-dev-arm64-cross libsimde-dev qemu-user"
+    [fuzz]="clang libclang-rt-dev llvm"
     [lint]="clang-format clang-tidy git python3-venv shellcheck"
 )
 
