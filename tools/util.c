@@ -87,6 +87,17 @@ const char *setting(const char *name)
     return value && *value ? value : NULL;
 }
 
+const char *either_setting(const char *name, const char *older_name)
+{
+    return setting(name) ? setting(name) : setting(older_name);
+}
+
+bool is_on(const char *value)
+{
+    return value && (!strcmp(value, "1") || !strcasecmp(value, "on") || !strcasecmp(value, "yes") ||
+                     !strcasecmp(value, "true"));
+}
+
 double seconds_now(void)
 {
     struct timespec now;

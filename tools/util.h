@@ -24,6 +24,9 @@ bool ends_with(const char *text, const char *end);
 bool is_utf8(const char *text, size_t length);
 /* A variable of the environment, or NULL if it is unset or empty. */
 const char *setting(const char *name);
+const char *either_setting(const char *name, const char *older_name);
+/* Whether a setting, which may be NULL, says 1, on, yes or true. */
+bool is_on(const char *value);
 double seconds_now(void);
 
 /* Empty when zeroed. `data` is NULL or is followed by a NUL. */

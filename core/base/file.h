@@ -11,7 +11,7 @@ typedef struct om_file {
     uint64_t size;
 } om_file;
 
-/* Opens a regular file. A Git LFS pointer, left by an unfinished clone, is an error that says so. */
+/* Opens a regular file. What an unfinished download, clone or copy left is an error that says so. */
 omni_status om_file_open(const char *path, om_file *file, omni_error **error);
 /* Reads exactly `bytes`. Safe from several threads. */
 omni_status om_file_read(const om_file *file, uint64_t offset, void *buffer, size_t bytes,

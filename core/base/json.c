@@ -5,12 +5,29 @@
 #include <limits.h>
 #include <string.h>
 
-enum { MAX_DEPTH = 128 };
+/* json-c takes 800 bytes for an object that is two bytes of text, and about 100 for another value. */
+enum { MAX_DEPTH = 128, MAX_CONTAINERS = 1 << 20, MAX_VALUES = 1 << 22 };
+
+/* It counts within strings too, since json-c takes comments and two kinds of quotes. */
+static omni_status check_counts(const char *text, size_t length, omni_error **error)
+{
+    size_t containers = 0, values = 0;
+    for (size_t i = 0; i < length; i++) {
+        containers += text[i] == '{' || text[i] == '[';
+        values += text[i] == ',';
+    }
+    if (containers > MAX_CONTAINERS || values > MAX_VALUES)
+        return om_fail(error, OMNI_ERROR_LIMIT,
+                       "JSON text is past the limit of %d opening brackets or %d commas",
+                       MAX_CONTAINERS, MAX_VALUES);
+    return OMNI_OK;
+}
 
 omni_status om_json_parse(const char *text, size_t length, json_object **json, omni_error **error)
 {
     if (length >= INT_MAX)
         return om_fail(error, OMNI_ERROR_LIMIT, "JSON text is past the limit of 2 GiB");
+    OM_TRY(check_counts(text, length, error));
     json_tokener *tokener = json_tokener_new_ex(MAX_DEPTH);
     if (!tokener)
         return om_no_memory(error);
@@ -26,6 +43,9 @@ omni_status om_json_parse(const char *text, size_t length, json_object **json, o
         return OMNI_OK;
     }
     json_object_put(value);
+    if (failure == json_tokener_error_depth)
+        return om_fail(error, OMNI_ERROR_LIMIT, "JSON text is past the limit of %d levels of nesting",
+                       MAX_DEPTH);
     return om_fail(error, OMNI_ERROR_FORMAT, "invalid JSON at byte %zu: %s", end,
                    failure ? json_tokener_error_desc(failure) : "text after the value");
 }

@@ -6,7 +6,7 @@
 
 #include <json.h>
 
-/* Parses exactly one value. An error is OMNI_ERROR_FORMAT and gives the byte offset. */
+/* Parses exactly one value. Errors: FORMAT, with the byte offset, and LIMIT. */
 omni_status om_json_parse(const char *text, size_t length, json_object **json, omni_error **error);
 /* Reads the object in `folder`/`name`. If it is not `required`, a missing file gives NULL. */
 omni_status om_json_read(const char *folder, const char *name, bool required, json_object **json,

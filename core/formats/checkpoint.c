@@ -9,8 +9,12 @@
 
 #include <dirent.h>
 #include <fnmatch.h>
+#include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+enum { MAX_SHARDS = 1000 };
 
 typedef struct {
     const char *pattern;        /* of its file names */
@@ -66,9 +70,12 @@ static omni_status add_file(om_checkpoint *checkpoint, const container *kind, co
 static omni_status add_shard(om_checkpoint *checkpoint, const container *kind, const char *folder,
                              const char *shard, const json_object *map, omni_error **error)
 {
-    for (size_t i = 0; i < checkpoint->file_count; i++)
-        if (strcmp(basename(checkpoint->files[i].path), shard) == 0)
+    for (size_t i = checkpoint->file_count; i-- > 0;)
+        if (strcmp(checkpoint->files[i].path + strlen(folder) + 1, shard) == 0)
             return OMNI_OK;
+    if (checkpoint->file_count == MAX_SHARDS)
+        return om_fail(error, OMNI_ERROR_LIMIT, "%s/%s: past the limit of %d shards", folder,
+                       kind->index, MAX_SHARDS);
     size_t kept = checkpoint->count;
     OM_TRY(add_file(checkpoint, kind, folder, shard, error));
     for (size_t i = kept; i < checkpoint->count; i++) {
@@ -82,6 +89,19 @@ static omni_status add_shard(om_checkpoint *checkpoint, const container *kind, c
     return OMNI_OK;
 }
 
+/* No part of the path is empty or only dots. */
+static bool stays_inside(const char *path)
+{
+    for (;; path++) {
+        size_t length = strcspn(path, "/");
+        if (strspn(path, ".") == length)
+            return false;
+        path += length;
+        if (!*path)
+            return true;
+    }
+}
+
 static omni_status add_shards(om_checkpoint *checkpoint, const container *kind, const char *folder,
                               const json_object *map, omni_error **error)
 {
@@ -90,7 +110,7 @@ static omni_status add_shards(om_checkpoint *checkpoint, const container *kind, 
     json_object_iter entry;
     json_object_object_foreachC (map, entry) {
         const char *shard = om_json_text(map, entry.key);
-        if (!shard || strchr(shard, '/') || !shard[strspn(shard, ".")])
+        if (!shard || !stays_inside(shard))
             return om_fail(error, OMNI_ERROR_FORMAT,
                            "%s/%s: the shard of %.200s is not the name of a file in this folder",
                            folder, kind->index, entry.key);
@@ -150,6 +170,7 @@ static bool starts_model(const char *name)
     const container *kind = container_by_name(name);
     return kind && kind->any_name && name[0] != '.' && !strstr(name, "mmproj") &&
            fnmatch("lora*.pth", name, 0) != 0 && fnmatch("*_resume.pth", name, 0) != 0 &&
+           fnmatch("rng_state*.pth", name, 0) != 0 &&
            (!om_gguf_is_part(name) || strstr(name, "-00001-of-"));
 }
 
@@ -181,6 +202,44 @@ static omni_status several_models(const char *paths, omni_error **error)
                    paths);
 }
 
+/* What a folder without weights may hold instead. The first row that matches explains it. */
+static const struct {
+    const char *pattern, *meaning;
+} clues[] = {
+    {"*.incomplete", "an unfinished download"},
+    {"*.crdownload", "an unfinished download"},
+    {"*.part", "an unfinished download"},
+    {"*-of-*.gguf", "a later part of a model whose first part is missing"},
+    {"*-of-*.safetensors", "a shard without its model.safetensors.index.json"},
+    {"*-of-*.bin", "a shard without its pytorch_model.bin.index.json"},
+    {"adapter_config.json", "part of a LoRA adapter, which is loaded on top of its model"},
+    {"[!.]*.safetensors", "not a usual name, so the path has to name it"},
+    {"snapshots", "where the hub's cache keeps a folder for each version; name one of those"},
+    {".cache", "left by a download, which may be unfinished"},
+};
+
+static omni_status no_weights(const char *folder, omni_error **error)
+{
+    DIR *listing = opendir(folder);
+    if (!listing)
+        return om_file_error(folder, error);
+    size_t best = OM_COUNT(clues);
+    char name[NAME_MAX + 1];
+    for (const struct dirent *entry; (entry = readdir(listing));)
+        for (size_t i = 0; i < best; i++)
+            if (fnmatch(clues[i].pattern, entry->d_name, 0) == 0) {
+                best = i;
+                snprintf(name, sizeof name, "%s", entry->d_name);
+            }
+    closedir(listing);
+    if (best < OM_COUNT(clues))
+        return om_fail(error, OMNI_ERROR_IO, "%s: no weights: %s is %s", folder, name,
+                       clues[best].meaning);
+    return om_fail(error, OMNI_ERROR_IO,
+                   "%s: no weights: no model.safetensors, pytorch_model.bin, .gguf or .pth file",
+                   folder);
+}
+
 static omni_status add_weights(om_checkpoint *checkpoint, const char *folder, const char *name,
                                om_bytes *paths, omni_error **error)
 {
@@ -192,9 +251,7 @@ static omni_status add_weights(om_checkpoint *checkpoint, const char *folder, co
     if (paths->failed)
         return om_no_memory(error);
     if (!count)
-        return om_fail(error, OMNI_ERROR_IO,
-                       "%s: no weights: no model.safetensors, pytorch_model.bin, .gguf or .pth file",
-                       folder);
+        return no_weights(folder, error);
     return count > 1 ? several_models(paths->data, error)
                      : add_files(checkpoint, folder, paths->data, error);
 }

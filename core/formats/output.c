@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -22,8 +23,8 @@ omni_status om_output_create(const char *path, bool replace, om_file *file, omni
     return OMNI_OK;
 }
 
-omni_status om_output_write(const om_file *file, int64_t offset, const void *data, size_t bytes,
-                            omni_error **error)
+static omni_status write_all(const om_file *file, int64_t offset, const void *data, size_t bytes,
+                             omni_error **error)
 {
     for (size_t done = 0; done < bytes;) {
         const char *rest = (const char *)data + done;
@@ -36,6 +37,22 @@ omni_status om_output_write(const om_file *file, int64_t offset, const void *dat
             return om_file_error(file->path, error);
     }
     return OMNI_OK;
+}
+
+/* A closed pipe or a limit on file sizes raises a signal too, which would end the host. */
+omni_status om_output_write(const om_file *file, int64_t offset, const void *data, size_t bytes,
+                            omni_error **error)
+{
+    sigset_t raised, before;
+    sigemptyset(&raised);
+    sigaddset(&raised, SIGPIPE);
+    sigaddset(&raised, SIGXFSZ);
+    pthread_sigmask(SIG_BLOCK, &raised, &before);
+    omni_status status = write_all(file, offset, data, bytes, error);
+    if (status)
+        sigtimedwait(&raised, NULL, &(struct timespec){0});
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return status;
 }
 
 omni_status om_output_finish(om_file *file, omni_error **error)

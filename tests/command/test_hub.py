@@ -100,6 +100,21 @@ class Layout(HubCase):
     def test_shard_in_a_subfolder(self):
         self.hub.push(files := sharded("a/b/one.safetensors"))
         self.pull(files)
+        self.answers()
+
+    def test_a_vocabulary_with_merges(self):
+        vocab = json.dumps(json.loads(FILES["tokenizer.json"])["model"]["vocab"]).encode()
+        files = {name: data for name, data in FILES.items() if name != "tokenizer.json"}
+        self.hub.push(files := files | {"vocab.json": vocab, "merges.txt": b"#version: 0.2"})
+        self.pull(files)
+        self.assertEqual(json.loads(self.omni("tokenize", NAME, "-p", "hi")), list(b"hi"))
+
+    def test_older_variables(self):
+        self.env["HUGGINGFACE_HUB_CACHE"] = str(self.folder / "old")
+        self.env["TRANSFORMERS_OFFLINE"] = "Yes"
+        self.refused("forbids a download")
+        self.env["HF_HUB_OFFLINE"] = "0"
+        self.assertTrue(self.pull().is_relative_to(self.folder / "old"))
 
     def test_pull_updates_and_reuses_blobs(self):
         old = self.pull()
@@ -290,6 +305,18 @@ class Transfers(HubCase):
         self.hub.intercept = lambda handler, _: errors and not handler.reply(errors.pop())
         self.pull()
 
+    def test_rate_limits_are_waited_for(self):
+        limits = {"store": {"Retry-After": 1}, "resolve": {"RateLimit": '"resolvers";r=0;t=1'}}
+
+        def limit(handler, request):
+            return request.place in limits and not handler.reply(429, limits.pop(request.place))
+
+        self.hub.intercept = limit
+        self.pull()
+        self.assertEqual(self.stderr.count("a pause of 1 s"), 2)
+        limits["resolve"] = {"Retry-After": 86400, "X-Error-Message": "Over \x1b[1mquota"}
+        self.omni("pull", NAME, status=1, says="HTTP 429: Over ?[1mquota")
+
     def test_mirror_without_redirects(self):
         def mirror(handler, request):
             data = FILES.get(request.file, b"")
@@ -313,11 +340,26 @@ class Access(HubCase):
         (self.cache.parent / "token").write_text("from-file\n")
         self.pull()
         self.assertEqual(self.tokens(), {(False, "Bearer from-file"), (True, None)})
+        self.env["HUGGING_FACE_HUB_TOKEN"] = "older"
+        self.pull()
+        self.assertEqual(self.tokens(), {(False, "Bearer older"), (True, None)})
         self.env["HF_TOKEN"] = "from-variable"
         for store in self.hub.store, self.hub.url.replace("127.0.0.1", "localhost"):
             self.hub.store = store
             self.pull()
             self.assertEqual(self.tokens(), {(False, "Bearer from-variable"), (True, None)})
+        self.env["HF_HUB_DISABLE_IMPLICIT_TOKEN"] = "1"
+        self.pull()
+        self.assertEqual(self.tokens(), {(False, None), (True, None)})
+
+    def test_the_hubs_own_reason_is_given(self):
+        for status, message, says in (
+            (401, "Invalid credentials in Authorization header", "rejects the token"),
+            (403, "Access to this resource is disabled.", "is disabled"),
+        ):
+            reply = status, {"X-Error-Message": message}
+            self.hub.intercept = lambda handler, _, reply=reply: not handler.reply(*reply)
+            self.refused(says)
 
     def test_missing_and_gated_models(self):
         self.omni("run", "owner/other", "-p", "hi", status=1, says="no such model on the hub")

@@ -253,7 +253,7 @@ START_TEST(missing_and_cut_off_files)
         ck_assert_int_eq(truncate(weights, size - 1), 0);
         FAILS(try_load(folder, ""), FORMAT, "model.safetensors: cut off");
     }
-    test_write(folder, "model.safetensors", "<!DOCTYPE html>", 15);
+    test_write(folder, "model.safetensors", "Entry not found", 15);
     FAILS(try_load(folder, ""), FORMAT, "not a safetensors file");
     ck_assert_int_eq(unlink(weights), 0);
     FAILS(try_load(folder, ""), OMNI_ERROR_IO, "no weights");
@@ -278,7 +278,11 @@ START_TEST(a_shard_stays_in_its_folder)
 {
     const char *folder = folder_from("tiny-qwen2", ""), *other = folder_from("tiny-llama", "");
     const char *shards[] = {test_format("%s/model.safetensors", other),
-                            test_format("../%s/model.safetensors", basename(other)), "..", ""};
+                            test_format("../%s/model.safetensors", basename(other)),
+                            "..",
+                            "",
+                            "a/../..",
+                            "a//b"};
     for (size_t i = 0; i < OM_COUNT(shards); i++) {
         folder_patch(folder, "model.safetensors.index.json",
                      test_format("'weight_map':{'a':'%s'}", shards[i]));

@@ -70,7 +70,7 @@ static void complete(http_client *client, const char *url, const char *file, int
         }
         failures = size_of(fd) > furthest ? 1 : failures + 1;
         furthest = size_of(fd) > furthest ? size_of(fd) : furthest;
-        if (result == HTTP_FAILED || !http_back_off(failures))
+        if (result == HTTP_FAILED || !http_back_off(client, failures))
             die("cannot download %s: %s%s", file, client->problem,
                 size_of(fd) ? "; the next try will resume" : "");
     }

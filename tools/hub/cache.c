@@ -43,10 +43,10 @@ static char *expand_tilde(const char *path)
     return format("%s%s", user->pw_dir, path + 1);
 }
 
-char *cache_home_path(const char *variable, const char *entry)
+char *cache_home_path(const char *given, const char *entry)
 {
     const char *caches = setting("XDG_CACHE_HOME") ? setting("XDG_CACHE_HOME") : "~/.cache";
-    OWNED char *path = setting(variable)    ? format("%s", setting(variable))
+    OWNED char *path = given                ? format("%s", given)
                        : setting("HF_HOME") ? format("%s/%s", setting("HF_HOME"), entry)
                                             : format("%s/huggingface/%s", caches, entry);
     return expand_tilde(path);
@@ -54,7 +54,8 @@ char *cache_home_path(const char *variable, const char *entry)
 
 hub_cache cache_open(const char *name)
 {
-    OWNED char *root = cache_home_path("HF_HUB_CACHE", "hub");
+    OWNED char *root =
+        cache_home_path(either_setting("HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"), "hub");
     int owner = (int)strcspn(name, "/"), rest = (int)strcspn(name, ":") - owner - 1;
     OWNED char *entry = format("models--%.*s--%.*s", owner, name, rest, name + owner + 1);
     return (hub_cache){format("%s/%s", root, entry), format("%s/.locks/%s", root, entry)};

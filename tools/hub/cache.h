@@ -28,9 +28,9 @@ typedef enum cache_state {
 bool cache_is_id(const char *etag_or_commit);
 bool cache_is_file_name(const char *file);
 
-/* The value of `variable` as a path, or else `entry` under HF_HOME. Every path here is the caller's
- * to free. */
-char *cache_home_path(const char *variable, const char *entry);
+/* A `given` path with its ~ expanded, or for NULL `entry` under HF_HOME. Every path here is the
+ * caller's to free. */
+char *cache_home_path(const char *given, const char *entry);
 
 /* Creates nothing on disk. A :QUANT after the name is ignored. */
 hub_cache cache_open(const char *name);

@@ -3,6 +3,7 @@
 #include "hub/cache.h"
 #include "report.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,8 +13,11 @@
 
 static char *read_token(void)
 {
-    OWNED char *path = cache_home_path("HF_TOKEN_PATH", "token");
-    OWNED char *text = setting("HF_TOKEN")       ? format("%s", setting("HF_TOKEN"))
+    if (is_on(setting("HF_HUB_DISABLE_IMPLICIT_TOKEN")))
+        return format("%s", "");
+    const char *given = either_setting("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN");
+    OWNED char *path = cache_home_path(setting("HF_TOKEN_PATH"), "token");
+    OWNED char *text = given                     ? format("%s", given)
                        : access(path, R_OK) == 0 ? read_file(path, &(size_t){0})
                                                  : format("%s", "");
     const char *start = text + strspn(text, " \t\r\n");
@@ -32,8 +36,9 @@ static void set_patience(CURL *curl, const char *variable)
                                       : seconds);
 }
 
-void http_open(http_client *client, long connect_seconds)
+void http_open(http_client *client, bool hurried)
 {
+    client->hurried = hurried;
     const char *endpoint = setting("HF_ENDPOINT") ? setting("HF_ENDPOINT") : "https://huggingface.co";
     client->endpoint = format("%s", endpoint);
     while (ends_with(client->endpoint, "/"))
@@ -49,7 +54,7 @@ void http_open(http_client *client, long connect_seconds)
     curl_easy_setopt(curl, CURLOPT_FOLLOWLOCATION, 1L);
     curl_easy_setopt(curl, CURLOPT_MAXREDIRS, 10L);
     curl_easy_setopt(curl, CURLOPT_REDIR_PROTOCOLS_STR, plain ? "http,https" : "https");
-    curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, connect_seconds);
+    curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, hurried ? 2L : 15L);
     curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, 512L * 1024);
     curl_easy_setopt(curl, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
 
@@ -89,13 +94,43 @@ char *http_url(const http_client *client, const char *name, const char *revision
     return url;
 }
 
-bool http_back_off(int failures)
+bool http_back_off(const http_client *client, int failures)
 {
-    enum { MOST_FAILURES = 4, FIRST_PAUSE_MICROSECONDS = 250000 };
-    if (failures >= MOST_FAILURES)
+    enum { MOST_FAILURES = 4, FIRST_PAUSE_MICROSECONDS = 250000, LONGEST_WAIT = 600 };
+    if (failures >= MOST_FAILURES || client->wait > (client->hurried ? 0 : LONGEST_WAIT))
         return false;
+    if (client->wait) {
+        note("the hub asks for a pause of %ld s", client->wait);
+        sleep((unsigned)client->wait);
+    }
     usleep(FIRST_PAUSE_MICROSECONDS << (failures - 1));
     return true;
+}
+
+/* Of the last response; empty if it had none. It lasts until the next call. */
+static const char *last_header(CURL *curl, const char *name)
+{
+    struct curl_header *found;
+    return curl_easy_header(curl, name, 0, CURLH_HEADER, -1, &found) ? "" : found->value;
+}
+
+/* The hub's own limits come as `RateLimit: "resolvers";r=REMAINING;t=SECONDS`. */
+static long asked_wait(CURL *curl)
+{
+    char text[10];
+    bool used_up = sscanf(last_header(curl, "RateLimit"), "%*[^;]; r = 0 ; t = %9[0-9]", text) == 1;
+    long seconds = strtol(used_up ? text : last_header(curl, "Retry-After"), NULL, 10);
+    return seconds > 0 ? seconds : 0;
+}
+
+static void note_status(http_client *client, long status)
+{
+    const char *message = last_header(client->curl, "X-Error-Message");
+    snprintf(client->problem, sizeof client->problem, "the server answered HTTP %ld%s%s", status,
+             *message ? ": " : "", message);
+    for (char *at = client->problem; *at; at++) /* it goes to a terminal */
+        if (!isprint((unsigned char)*at))
+            *at = '?';
 }
 
 static CURLcode perform(http_client *client, const char *url, long *status)
@@ -103,9 +138,10 @@ static CURLcode perform(http_client *client, const char *url, long *status)
     curl_easy_setopt(client->curl, CURLOPT_URL, url);
     CURLcode code = curl_easy_perform(client->curl);
     curl_easy_getinfo(client->curl, CURLINFO_RESPONSE_CODE, status);
-    if (*status >= 400)
-        snprintf(client->problem, sizeof client->problem, "the server answered HTTP %ld", *status);
-    else if (code && !*client->problem)
+    client->wait = *status >= 400 ? asked_wait(client->curl) : 0;
+    if (*status >= 400 || !code)
+        note_status(client, *status);
+    else if (!*client->problem)
         snprintf(client->problem, sizeof client->problem, "%s", curl_easy_strerror(code));
     return code;
 }
@@ -170,15 +206,12 @@ http_file http_describe(http_client *client, const char *url)
     do {
         seen = (headers){0};
         code = perform(client, url, &seen.file.status);
-    } while (is_passing(code, seen.file.status) && http_back_off(++failures));
+    } while (is_passing(code, seen.file.status) && http_back_off(client, ++failures));
     curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, NULL);
     curl_easy_setopt(curl, CURLOPT_HEADERDATA, NULL);
 
     if (seen.file.status < 400 && (code || seen.enough))
         seen.file.status = seen.enough ? 200 : 0;
-    else if (seen.file.status != 200)
-        snprintf(client->problem, sizeof client->problem, "the server answered HTTP %ld",
-                 seen.file.status);
     curl_off_t length = -1;
     curl_easy_getinfo(curl, CURLINFO_CONTENT_LENGTH_DOWNLOAD_T, &length);
     seen.file.size = *seen.linked_size ? strtoll(seen.linked_size, NULL, 10) : length;
@@ -213,7 +246,7 @@ char *http_text(http_client *client, const char *url, http_file *failure)
         if (fclose(stream) == 0 && !code)
             return text;
         free(text);
-        if (!is_passing(code, failure->status) || !http_back_off(failures))
+        if (!is_passing(code, failure->status) || !http_back_off(client, failures))
             return NULL;
     }
 }
@@ -270,7 +303,9 @@ http_result http_fetch(http_client *client, const char *url, const char *label, 
     if (out.problem || ended_early)
         snprintf(client->problem, sizeof client->problem, "%s",
                  out.problem ? out.problem : "the server sent less than the file's size");
-    if (ended_early || code == CURLE_OPERATION_TIMEDOUT || is_passing(code, status))
+    /* The hub has just answered, so a network that is gone now may well come back. */
+    if (ended_early || code == CURLE_OPERATION_TIMEDOUT || code == CURLE_COULDNT_CONNECT ||
+        code == CURLE_COULDNT_RESOLVE_HOST || is_passing(code, status))
         return HTTP_BROKEN;
     return code ? HTTP_FAILED : HTTP_DONE;
 }

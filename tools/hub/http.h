@@ -9,7 +9,8 @@
 typedef struct http_client {
     CURL *curl;
     char *endpoint;
-    bool has_token;
+    bool has_token, hurried;
+    long wait;                     /* seconds for which the last answer asked */
     char problem[CURL_ERROR_SIZE]; /* why the last request failed */
 } http_client;
 
@@ -29,7 +30,8 @@ typedef enum http_result {
     HTTP_FAILED,
 } http_result;
 
-void http_open(http_client *client, long connect_seconds);
+/* One that is `hurried` soon gives up on a silent network, and waits for no rate limit. */
+void http_open(http_client *client, bool hurried);
 void http_close(http_client *client);
 /* The caller frees it. */
 char *http_url(const http_client *client, const char *name, const char *revision, const char *file);
@@ -40,6 +42,6 @@ char *http_text(http_client *client, const char *url, http_file *failure);
 http_result http_fetch(http_client *client, const char *url, const char *label, int fd,
                        int64_t offset, int64_t size);
 /* Pauses after the n-th failure in a row, from 1, or gives false when it is time to give up. */
-bool http_back_off(int failures);
+bool http_back_off(const http_client *client, int failures);
 
 #endif

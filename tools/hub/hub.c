@@ -87,9 +87,10 @@ static char *walk_parts(source *from, const char *first)
     return part;
 }
 
-static bool has_sentencepiece(source *from)
+/* The forms of a tokenizer from before tokenizer.json. */
+static bool has_vocabulary(source *from)
 {
-    if (!has(from, "tokenizer.model"))
+    if (!has(from, "tokenizer.model") && !(has(from, "vocab.json") && has(from, "merges.txt")))
         return false;
     has(from, "added_tokens.json");
     return true;
@@ -102,7 +103,7 @@ static char *walk(source *from, hub_part part)
     if (!has(from, "config.json") && part == HUB_MODEL)
         return format("config.json; for a GGUF file, name it as %s:QUANT", from->name);
     bool unsure = from->unsure;
-    if (!has(from, "tokenizer.json") && !has_sentencepiece(from)) {
+    if (!has(from, "tokenizer.json") && !has_vocabulary(from)) {
         if (part == HUB_TOKENIZER)
             return format("tokenizer.json");
         from->lacking |= from->unsure != unsure; /* nearly every model has one */
@@ -164,13 +165,16 @@ static char *explain(const source *from, const http_file *remote)
     if (strcmp(remote->error_code, "GatedRepo") == 0)
         return format("the model is gated: accept its terms at %s/%s; %s", from->client.endpoint,
                       from->name, token);
+    if (remote->status == 401 && strstr(from->client.problem, "Invalid credentials"))
+        return format("the hub rejects the token in use, even for public models; renew or remove it");
     /* So that private names stay secret, the hub answers 401 for a model that does not exist. */
     if (remote->status == 401 || remote->status == 404)
         return format("no such folder here, and no such model on the hub (HTTP %ld); if it is "
                       "private or gated, %s",
                       remote->status, token);
     if (remote->status == 403)
-        return format("the hub refuses access (HTTP 403); if the model is gated, %s", token);
+        return format("the hub refuses access (%s); if the model is gated, %s", from->client.problem,
+                      token);
     return format("cannot get it from %s: %s", from->client.endpoint, from->client.problem);
 }
 
@@ -271,7 +275,7 @@ static char *from_hub(const char *name, const hub_cache *cache, hub_part part, b
                    .find = find_remote,
                    .etags = must(json_object_new_object())};
     from.commit = top_up ? cache_commit(cache) : NULL;
-    http_open(&from.client, top_up ? 2 : 15);
+    http_open(&from.client, top_up);
     OWNED char *first = from.quant ? choose_remote(&from) : NULL;
     OWNED char *lack = first ? walk_parts(&from, first) : from.quant ? NULL : walk(&from, part);
     if (lack && !from.outage)
@@ -292,18 +296,10 @@ static char *from_hub(const char *name, const hub_cache *cache, hub_part part, b
 
 /* ---- Choosing between them ---- */
 
-static bool is_offline(void)
-{
-    OWNED char *value = format("%s", setting("HF_HUB_OFFLINE") ? setting("HF_HUB_OFFLINE") : "");
-    for (char *at = value; *at; at++)
-        *at = (char)tolower((unsigned char)*at);
-    return has_word("1 on yes true", value);
-}
-
 static char *obtain(const char *name, hub_part part, bool update)
 {
     hub_cache cache = cache_open(name);
-    bool unsure = false, offline = is_offline();
+    bool unsure = false, offline = is_on(either_setting("HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"));
     char *folder = update && !offline ? NULL
                    : quant_of(name)   ? gguf_from_cache(quant_of(name), &cache)
                                       : from_cache(name, &cache, part, &unsure);
