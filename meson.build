@@ -29,6 +29,7 @@ subdir('core')
 libomni = shared_library(
   'omni',
   link_whole: core,
+  include_directories: public_include,
   dependencies: core_deps,
   link_args: ['-Wl,--version-script=' + version_script],
   link_depends: version_script,
@@ -49,4 +50,5 @@ plugin_folder = custom_target(
 )
 subdir('pkgconfig')
 subdir('tools')
+subdir('tools/manual')
 subdir('tests')

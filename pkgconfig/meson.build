@@ -2,9 +2,8 @@ pkgconfig = import('pkgconfig')
 plugin_variable = 'plugindir=${libdir}/omni'
 
 pkgconfig.generate(
-  name: 'omni',
+  libomni,
   description: 'Run decoder-only language models',
-  libraries: ['-L${libdir}', '-lomni'],
   variables: plugin_variable,
 )
 pkgconfig.generate(

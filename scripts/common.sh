@@ -14,8 +14,10 @@ declare -A packages=(
     [gpu_bundle]="libegl1 libxext6"
     [test]="check locales openssl python3"
     [cross]="gcc-aarch64-linux-gnu libc6-dev-arm64-cross libsimde-dev qemu-user"
+    [package]="abigail-tools g++ golang-go rustc"
+    [debian]="build-essential debhelper debootstrap git iproute2 lintian"
     [fuzz]="clang libclang-rt-dev llvm"
-    [lint]="clang-format clang-tidy git python3-venv shellcheck"
+    [lint]="clang-format clang-tidy git golang-go rustfmt python3-venv shellcheck"
 )
 
 # install_packages GROUP...

@@ -8,7 +8,7 @@ foreach name : ['chat', 'commands', 'constraints', 'export', 'hub', 'package', '
       'OMNI_SANITIZE': get_option('b_sanitize'),
     },
     # Without the command, this is a disabler and these tests are left out.
-    depends: [omni_command, options_page, plugin_folder, plugins],
+    depends: [omni_command, manual, options_page, plugin_folder, plugins],
     timeout: 600,
   )
 endforeach

@@ -1,11 +1,10 @@
 """What an installation holds, and the documents that must agree with it."""
 
-import os
+import json
 import re
-import shlex
-import subprocess
 
-from harness import BUILD, ROOT, Case, main
+from harness import BUILD, OMNI, ROOT, main
+from staging import Staged, output
 
 # What would end the host's process, print, or change what the host owns.
 FORBIDDEN = (
@@ -14,22 +13,22 @@ FORBIDDEN = (
 )
 
 
-def output(*command, **options):
-    done = subprocess.run(command, capture_output=True, text=True, timeout=120, **options)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
-
-
 def symbols(library, which):
     lines = output("nm", "--dynamic", f"--{which}-only", library).splitlines()
     return {line.split()[-1].split("@")[0] for line in lines if " A " not in line}
 
 
-class Package(Case):
+class Package(Staged):
     def test_exports_are_the_header(self):
         header = re.sub(r"/\*.*?\*/", "", (ROOT / "include/omni/omni.h").read_text(), flags=re.S)
         declared = set(re.findall(r"\b(omni_\w+)\((?!\*)", header))
         self.assertEqual(symbols(BUILD / "libomni.so", "defined"), declared)
+
+    def test_a_plugin_exports_one_symbol(self):
+        plugins = list((BUILD / "plugins").glob("*.so"))
+        self.assertTrue(plugins)
+        for plugin in plugins:
+            self.assertEqual(symbols(plugin, "defined"), {"omni_plugin_entry"}, plugin)
 
     def test_nothing_aborts_exits_or_prints(self):
         plugins = list((BUILD / "plugins").glob("*.so"))
@@ -43,46 +42,49 @@ class Package(Case):
         page = (ROOT / "docs/options.md").read_text()
         self.assertEqual(page, output(BUILD / "tools/options-page"), advice)
 
-    def install(self):
-        stage = self.folder / "stage"
-        output("meson", "install", "-C", BUILD, "--no-rebuild", "--destdir", stage)
-        self.env["LD_LIBRARY_PATH"] = str(next(stage.rglob("libomni.so")).parent)
-        return stage
-
-    def test_installed_command(self):
-        omni = next(self.install().rglob("bin/omni"))
+    def test_a_moved_prefix_finds_its_library_and_plugins(self):
+        prefix = next(self.install().rglob("bin/omni")).parents[1]
+        moved = prefix.rename(self.folder / "moved here")
+        del self.env["LD_LIBRARY_PATH"]
+        if prefix == self.folder / "stage/usr":  # which has no run path
+            self.env["LD_LIBRARY_PATH"] = str(next(moved.rglob("libomni.so")).parent)
+        omni = self.folder / "link"
+        omni.symlink_to(moved / "bin/omni")
         self.assertEqual(output(omni, "run", self.chain_model(), "-p", "hi", env=self.env), "abc")
+        for plugin in moved.rglob("omni-[ov]*.so"):  # so that no GPU driver starts
+            plugin.unlink()
+        found = json.loads(output(omni, "backends", "--json", env=self.env))
+        paths = [plugin["path"] for plugin in found]
+        self.assertEqual(paths, sorted(map(str, moved.resolve().rglob("omni-*.so"))))
 
-    def test_readme_example_builds_with_pkg_config_alone(self):
-        if os.environ.get("OMNI_SANITIZE", "none") != "none":
-            self.skipTest("a sanitized library needs more than pkg-config gives")
-        source, program = self.folder / "hello.c", self.folder / "hello"
-        source.write_text(re.search(r"```c\n(.*?)```", (ROOT / "README.md").read_text(), re.S)[1])
-        stage = self.install()
-        self.env["PKG_CONFIG_LIBDIR"] = str(next(stage.rglob("omni.pc")).parent)
-        self.env["PKG_CONFIG_SYSROOT_DIR"] = str(stage)
-        flags = shlex.split(output("pkg-config", "--cflags", "--libs", "omni", env=self.env))
-        output("cc", "-Wall", "-Werror", source, "-o", program, *flags)
-        self.assertEqual(output(program, self.chain_model(), "hi", env=self.env).strip(), "abc")
+    def installed(self, pattern):
+        return next(self.install().glob(pattern), None) or self.skipTest("built without the manual")
 
-    def test_example_plugin_builds_outside_the_tree_and_loads(self):
-        source = self.folder / "example.c"
-        source.write_text((ROOT / "plugins/example/example.c").read_text())
-        stage = self.install()
-        self.env["PKG_CONFIG_LIBDIR"] = str(next(stage.rglob("omni-plugin.pc")).parent)
-        self.env["PKG_CONFIG_SYSROOT_DIR"] = str(stage)
-        flags, folder = (
-            output("pkg-config", query, "omni-plugin", env=self.env).strip()
-            for query in ("--cflags", "--variable=plugindir")
-        )
-        plugin = f"{folder}/omni-example.so"
-        options = "-Wall -Wextra -Werror -shared -fPIC -Wl,--no-undefined"
-        output("cc", *shlex.split(f"{options} {flags}"), source, "-o", plugin)
-        omni = next(stage.rglob("bin/omni"))
-        self.assertRegex(output(omni, "backends", env=self.env), r"example:0 +an example")
-        command = [omni, "run", self.chain_model(), "-p", "hi", "--backend", "example"]
-        refused = subprocess.run(command, capture_output=True, text=True, env=self.env, timeout=120)
-        self.assertIn("backend example: the example cannot hold weights", refused.stderr)
+    def test_the_man_page_has_every_command_and_flag(self):
+        page = self.installed("**/man1/omni.1").read_text().replace("\\-", "-")
+        commands = re.findall(r"^  (\w+) ", output(OMNI, "--help"), re.M)
+        self.assertEqual(re.findall(r"^\.SS omni (\w+)", page, re.M), commands)
+        for command in commands:
+            for flag in re.findall(r"^ {2}.{4}(--\S+)", output(OMNI, command, "--help"), re.M):
+                self.assertIn(flag + "\\fR", page)
+
+    def test_completion(self):
+        script = self.installed("**/bash-completion/completions/omni")
+        # Bash gives "=" a word of its own, and passes it as the empty word.
+        complete = """. "$1"; COMP_WORDS=(omni "${@:2}"); COMP_CWORD=$(($# - 1))
+            _omni omni "${COMP_WORDS[-1]#=}" "${COMP_WORDS[-2]}"; echo "${COMPREPLY[@]}" """
+        for line, offer in {
+            "b": "bench backends",
+            "help to": "tokenize",
+            "run model --top": "--top-k --top-p",
+            "run --no-sh": "--no-shortcuts --no-show-special",
+            "pull --top": "",
+            "run --weights q": "q8 q4",
+            "run --weights =": "file q8 q4",
+            "serve --pooling = l": "last",
+            "run ./": "",
+        }.items():
+            self.assertEqual(self.shell(complete, script, *line.split()), offer + "\n", line)
 
 
 if __name__ == "__main__":
