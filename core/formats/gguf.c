@@ -10,9 +10,26 @@ enum {
     MAX_HEADER_BYTES = 256 << 20,
     MAX_VALUES = 1 << 16,
     MAX_TENSORS = 1 << 18,
+    MAX_NESTING = 16,
+    MAX_KEY_BYTES = 65535, /* these two are the format's own */
+    MAX_NAME_BYTES = 64,
     READ_AHEAD = 256 << 10
 };
 enum { U8, I8, U16, I16, U32, I32, F32, BOOL, STRING, ARRAY, U64, I64, F64, TYPES };
+
+const om_gguf_turn_end om_gguf_turn_ends[] = {
+    {"<|eot_id|>", true},
+    {"<|eom_id|>", true},
+    {"<|im_end|>", true},
+    {"<|end|>", true},
+    {"<end_of_turn>", true},
+    {"<|endoftext|>", true},
+    {"<|end_of_text|>", true},
+    {"<eos>", true},
+    {"<｜end▁of▁sentence｜>", true},
+    {"</s>", false}, /* to Gemma it is a tag of HTML */
+    {0},
+};
 
 static const uint8_t sizes[TYPES] = {1, 1, 2, 2, 4, 4, 4, 1, 0, 0, 8, 8, 8};
 
@@ -70,15 +87,28 @@ static omni_status take_string(parser *self, const char **text, size_t *length)
         memmove(start, start + sizeof stated, stated);
         start[stated] = 0;
         *text = start;
-        *length = stated;
     }
+    *length = stated;
     return OMNI_OK;
 }
 
-static omni_status skip_elements(parser *self, uint32_t type, uint64_t count, bool nested)
+static omni_status take_name(parser *self, size_t most, const char **name)
 {
-    if (type >= TYPES || (type == ARRAY && nested))
+    size_t length;
+    OM_TRY(take_string(self, name, &length));
+    if (!length || length > most || (self->indexing && strlen(*name) < length))
+        return MALFORMED(self, "the name before byte %zu is empty, holds NUL or has over %zu bytes",
+                         self->at, most);
+    return OMNI_OK;
+}
+
+static omni_status skip_elements(parser *self, uint32_t type, uint64_t count, int depth)
+{
+    if (type >= TYPES)
         return MALFORMED(self, "invalid value type %u before byte %zu", type, self->at);
+    if (depth > MAX_NESTING)
+        return om_fail(self->error, OMNI_ERROR_LIMIT, "%s: arrays nest past the limit of %d levels",
+                       self->file->path, MAX_NESTING);
     if (sizes[type])
         return skip(self, OM_MIN(count, UINT64_MAX / 8) * sizes[type]);
     for (uint64_t i = 0, length; i < count; i++) {
@@ -86,16 +116,15 @@ static omni_status skip_elements(parser *self, uint32_t type, uint64_t count, bo
         if (type == ARRAY)
             OM_TRY(take(self, &inner, sizeof inner));
         OM_TRY(take(self, &length, sizeof length));
-        OM_TRY(type == ARRAY ? skip_elements(self, inner, length, true) : skip(self, length));
+        OM_TRY(type == ARRAY ? skip_elements(self, inner, length, depth + 1) : skip(self, length));
     }
     return OMNI_OK;
 }
 
 static omni_status take_value(parser *self, om_gguf_value *value)
 {
-    size_t length;
     uint64_t count = 1;
-    OM_TRY(take_string(self, &value->key, &length));
+    OM_TRY(take_name(self, MAX_KEY_BYTES, &value->key));
     OM_TRY(take(self, &value->type, sizeof value->type));
     value->is_array = value->type == ARRAY;
     if (value->is_array) {
@@ -106,13 +135,12 @@ static omni_status take_value(parser *self, om_gguf_value *value)
     if (value->type == STRING && !value->is_array)
         return take_string(self, &value->data, &value->length);
     value->data = self->gguf->header + self->at;
-    return skip_elements(self, value->type, count, false);
+    return skip_elements(self, value->type, count, 1);
 }
 
 static omni_status take_tensor(parser *self, om_gguf_tensor *tensor)
 {
-    size_t length;
-    OM_TRY(take_string(self, &tensor->name, &length));
+    OM_TRY(take_name(self, MAX_NAME_BYTES, &tensor->name));
     OM_TRY(take(self, &tensor->rank, sizeof tensor->rank));
     if (tensor->rank > OM_GGUF_MAX_RANK)
         return MALFORMED(self, "a tensor of %u dimensions before byte %zu", tensor->rank, self->at);
@@ -149,6 +177,12 @@ static int by_key(const void *a, const void *b)
     return strcmp(((const om_gguf_value *)a)->key, ((const om_gguf_value *)b)->key);
 }
 
+static int by_offset(const void *left, const void *right)
+{
+    const om_gguf_tensor *a = left, *b = right;
+    return (a->offset > b->offset) - (a->offset < b->offset);
+}
+
 omni_status om_gguf_recognise(const om_file *file, bool *is_gguf, omni_error **error)
 {
     char magic[4] = {0};
@@ -175,6 +209,7 @@ omni_status om_gguf_read(const om_file *file, om_gguf *gguf, omni_error **error)
             OM_TRY(take_tensor(&self, &gguf->tensors[i]));
     }
     gguf->header_bytes = self.at;
+    qsort(gguf->tensors, gguf->tensor_count, sizeof *gguf->tensors, by_offset);
     qsort(gguf->values, gguf->value_count, sizeof *gguf->values, by_key);
     for (size_t i = 1; i < gguf->value_count; i++)
         if (by_key(&gguf->values[i - 1], &gguf->values[i]) == 0)

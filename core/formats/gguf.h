@@ -36,10 +36,19 @@ typedef struct om_gguf_tensor {
 typedef struct om_gguf {
     char *header;
     size_t header_bytes;
-    om_gguf_value *values; /* sorted by key */
-    om_gguf_tensor *tensors;
+    om_gguf_value *values;   /* sorted by key */
+    om_gguf_tensor *tensors; /* sorted by offset */
     size_t value_count, tensor_count;
 } om_gguf;
+
+/* The spellings of tokens that end a turn, for which many files give neither an id nor the type of a
+ * control token. The list ends in a zeroed one. */
+typedef struct om_gguf_turn_end {
+    const char *text;
+    bool stops; /* generation */
+} om_gguf_turn_end;
+
+extern const om_gguf_turn_end om_gguf_turn_ends[];
 
 /* Whether the file starts as a GGUF file does. */
 omni_status om_gguf_recognise(const om_file *file, bool *is_gguf, omni_error **error);

@@ -55,19 +55,27 @@ static const om_gguf_name sampling_keys[] = {
 
 static const char *const stop_keys[] = {"tokenizer.ggml.eos_token_id", "tokenizer.ggml.eot_token_id",
                                         "tokenizer.ggml.eom_token_id"};
-/* Many files give no id for the token that ends a turn. */
-static const char *const stop_tokens[] = {"<|eot_id|>",     "<|eom_id|>",    "<|im_end|>",
-                                          "<|end|>",        "<end_of_turn>", "<|endoftext|>",
-                                          "<|end_of_text|>"};
+
+/* A file may list these by layer, even if all layers agree. */
+static bool may_vary(const char *key)
+{
+    return fnmatch("attention.head_count*", key, 0) == 0 || strcmp(key, "feed_forward_length") == 0;
+}
 
 static omni_status lookup(writer *self, const char *key, om_gguf_kind kind,
                           const om_gguf_value **value)
 {
     char full[128];
     snprintf(full, sizeof full, "%s.%s", self->architecture->name, key);
-    OM_TRY(om_gguf_get(self->gguf, full, kind, false, value, self->error));
-    if (*value)
-        self->read[*value - self->gguf->values] = true;
+    *value = om_gguf_find(self->gguf, full);
+    if (!*value)
+        return OMNI_OK;
+    self->read[*value - self->gguf->values] = true;
+    bool listed = (*value)->is_array && (*value)->count && may_vary(key);
+    OM_TRY(om_gguf_get(self->gguf, full, kind, listed, value, self->error));
+    for (size_t i = 1; listed && i < (*value)->count; i++)
+        if (om_gguf_number_at(*value, i) != om_gguf_number_at(*value, 0))
+            return om_fail(self->error, OMNI_ERROR_UNSUPPORTED, "%s differs between layers", full);
     return OMNI_OK;
 }
 
@@ -291,8 +299,9 @@ static omni_status put_stops(writer *self)
     const char *cursor = tokens ? tokens->data : NULL;
     for (size_t id = 0, length; tokens && id < tokens->count; id++) {
         const char *text = om_gguf_next_string(&cursor, &length);
-        for (size_t i = 0; length && *text == '<' && i < OM_COUNT(stop_tokens); i++)
-            if (strlen(stop_tokens[i]) == length && memcmp(stop_tokens[i], text, length) == 0)
+        for (const om_gguf_turn_end *row = om_gguf_turn_ends; length && *text == '<' && row->text;
+             row++)
+            if (row->stops && strlen(row->text) == length && memcmp(row->text, text, length) == 0)
                 om_bytes_printf(&self->json, "%zu,", id);
     }
     end(self, "],");

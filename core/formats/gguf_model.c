@@ -85,8 +85,8 @@ static omni_status measure(const om_gguf_tensor *stated, bool transposed, om_ten
     return OMNI_OK;
 }
 
-/* Tensors lie in order from `start`, so a header cannot describe more weights than the file holds.
- * `end` is where the one before ended, counted from there. */
+/* Tensors lie after `start` and do not overlap, so a header cannot describe more weights than the
+ * file holds. `end` is where the one before ended, counted from there. */
 static omni_status add_tensor(om_checkpoint *checkpoint, const om_gguf_architecture *architecture,
                               const om_gguf_tensor *stated, uint64_t start, uint64_t *end,
                               omni_error **error)
@@ -113,16 +113,20 @@ static omni_status add_tensors(om_checkpoint *checkpoint, const om_gguf_architec
     int64_t alignment = 32, number = 0;
     OM_TRY(om_gguf_integer(gguf, "general.alignment", &alignment, error));
     OM_TRY(om_gguf_integer(gguf, "split.no", &number, error));
-    if (alignment <= 0 || alignment & (alignment - 1))
-        return om_fail(error, OMNI_ERROR_FORMAT, "general.alignment is not a power of two");
+    /* The specification asks for the one, and llama.cpp for the other. */
+    if (alignment <= 0 || alignment > UINT32_MAX || (alignment % 8 && alignment & (alignment - 1)))
+        return om_fail(error, OMNI_ERROR_FORMAT,
+                       "general.alignment is not a multiple of 8 or a power of two");
     if (number != (int64_t)checkpoint->file_count - 1)
         return om_fail(error, OMNI_ERROR_FORMAT,
                        "its split.no is %" PRId64 ", but it is named as part %zu of a model", number,
                        checkpoint->file_count);
-    uint64_t start = (gguf->header_bytes + (uint64_t)alignment - 1) & -(uint64_t)alignment, end = 0;
+    uint64_t start = (gguf->header_bytes + alignment - 1) / alignment * alignment, end = 0;
     for (size_t i = 0; i < gguf->tensor_count; i++) {
         omni_status status =
-            add_tensor(checkpoint, architecture, &gguf->tensors[i], start, &end, error);
+            gguf->tensors[i].offset % alignment
+                ? om_fail(error, OMNI_ERROR_FORMAT, "its offset is not a multiple of the alignment")
+                : add_tensor(checkpoint, architecture, &gguf->tensors[i], start, &end, error);
         if (status) {
             om_error_prefix(error, "tensor %.200s", gguf->tensors[i].name);
             return status;

@@ -87,14 +87,11 @@ static omni_status read_names(omni_tokenizer *t, const om_gguf *gguf, bool score
     return OMNI_OK;
 }
 
-/* Many files give these the type of ordinary tokens, so a message could quote them. */
+/* As ordinary tokens, a message could quote them. */
 static void mark_turn_ends(omni_tokenizer *t)
 {
-    static const char *const ends[] = {
-        "</s>",       "<|endoftext|>", "<|end_of_text|>", "<|im_end|>", "<|end|>",
-        "<|eot_id|>", "<|eom_id|>",    "<end_of_turn>",   "<eos>",      "<｜end▁of▁sentence｜>"};
-    for (size_t i = 0; i < OM_COUNT(ends); i++) {
-        int32_t id = om_vocab_find(&t->vocab, ends[i], strlen(ends[i]));
+    for (const om_gguf_turn_end *row = om_gguf_turn_ends; row->text; row++) {
+        int32_t id = om_vocab_find(&t->vocab, row->text, strlen(row->text));
         if (id >= 0)
             t->vocab.tokens[id].flags |= OM_TOKEN_ADDED | OM_TOKEN_CONTROL;
     }

@@ -24,6 +24,13 @@ static const char *place(const char *folder, const char *name, om_bytes bytes)
     return test_format("%s/%s", folder, name);
 }
 
+static char *after(om_bytes bytes, const char *text)
+{
+    char *found = memmem(bytes.data, bytes.length, text, strlen(text));
+    ck_assert_ptr_nonnull(found);
+    return found + strlen(text);
+}
+
 static omni_status try_load(const char *path)
 {
     omni_model *model = NULL;
@@ -74,22 +81,78 @@ static const struct {
     {"llama", "blk.1.ffn_up.weight", 20, PATCH("\xc8"), UNSUPPORTED, "the type 200"},
     {"llama", "blk.1.ffn_up.weight", 20, PATCH("\x0c"), FORMAT, "not whole blocks of Q4_K"},
     {"llama", "blk.1.ffn_up.weight", 24, PATCH("\0\0"), FORMAT, "overlaps"},
+    {"llama", "blk.1.ffn_up.weight", 24, PATCH("\1"), FORMAT, "multiple of the alignment"},
+    {"llama", "blk.1.ffn_up.weight", -1, PATCH("\0"), FORMAT, "holds NUL"},
+    {"llama", "general.name", -1, PATCH("\0"), FORMAT, "holds NUL"},
     {"llama", "blk.1.ffn_up.weight", 31, PATCH("\xff"), FORMAT, "cut off"},
     {"llama", "output_norm.weight", 12, PATCH("\x08"), UNSUPPORTED,
      "Q8_0 is not supported for vectors"},
-    {"quantised", "general.alignment", 4, PATCH("\0"), FORMAT, "power of two"},
+    {"quantised", "general.alignment", 4, PATCH("\0"), FORMAT, "multiple of 8"},
 };
 
 START_TEST(one_fault)
 {
     om_bytes bytes = contents(faults[_i].fixture);
-    size_t length = strlen(faults[_i].after);
-    char *found = memmem(bytes.data, bytes.length, faults[_i].after, length);
-    ck_assert_ptr_nonnull(found);
-    memcpy(found + length + faults[_i].at, faults[_i].patch, faults[_i].length);
+    memcpy(after(bytes, faults[_i].after) + faults[_i].at, faults[_i].patch, faults[_i].length);
     const char *path = place(test_folder(), "model.gguf", bytes);
     FAILS(try_load(path), faults[_i].status, faults[_i].message);
     FAILS(try_load(path), faults[_i].status, path);
+}
+END_TEST
+
+static uint64_t fingerprint(const char *path)
+{
+    omni_model *model;
+    OK(folder_load(path, test_options("backend=reference"), &model));
+    uint64_t print = model->fingerprint;
+    omni_model_release(model);
+    return print;
+}
+
+START_TEST(tensors_may_lie_in_any_order_at_any_multiple_of_8)
+{
+    const uint32_t alignment = 24;
+    const char *original = test_fixture("gguf/quantised.gguf");
+    om_gguf gguf;
+    OK(om_gguf_open(original, &gguf, &test_error));
+    om_bytes old = contents("quantised"), made = {0};
+    size_t step = om_gguf_integer_at(om_gguf_find(&gguf, "general.alignment"), 0);
+    size_t start = (gguf.header_bytes + step - 1) / step * step, end = old.length, new_start = 0;
+    om_bytes_add(&made, old.data, gguf.header_bytes);
+    memcpy(after(made, "general.alignment") + 4, &alignment, sizeof alignment);
+    for (const om_gguf_tensor *tensor = gguf.tensors + gguf.tensor_count; tensor-- > gguf.tensors;) {
+        while (made.length % alignment)
+            om_bytes_add(&made, "", 1);
+        new_start = new_start ? new_start : made.length;
+        uint64_t offset = made.length - new_start, length = strlen(tensor->name);
+        char record[8 + 64] = {(char)length};
+        memcpy(record + 8, tensor->name, length);
+        char *found = memmem(made.data, made.length, record, 8 + length);
+        memcpy(found + 8 + length + 4 + sizeof(uint64_t) * tensor->rank + 4, &offset, sizeof offset);
+        om_bytes_add(&made, old.data + start + tensor->offset, end - start - tensor->offset);
+        end = start + tensor->offset;
+    }
+    ck_assert_uint_eq(fingerprint(place(test_folder(), "model.gguf", made)), fingerprint(original));
+    om_bytes_free(&made);
+    om_gguf_free(&gguf);
+}
+END_TEST
+
+/* A list of six keeps the alignment. */
+START_TEST(a_size_may_be_listed_by_layer)
+{
+    om_bytes old = contents("llama"), made = {0};
+    const char *type = after(old, "head_count_kv");
+    om_bytes_add(&made, old.data, type - old.data);
+    om_bytes_add(&made, PATCH("\x09\0\0\0\4\0\0\0\6\0\0\0\0\0\0\0"));
+    for (int i = 0; i < 5; i++)
+        om_bytes_add(&made, type + 4, 4);
+    om_bytes_add(&made, type + 4, old.data + old.length - (type + 4));
+    ck_assert_uint_eq(fingerprint(place(test_folder(), "model.gguf", made)),
+                      fingerprint(test_fixture("gguf/llama.gguf")));
+    after(made, "head_count_kv")[20]++;
+    FAILS(try_load(place(test_folder(), "model.gguf", made)), UNSUPPORTED, "differs between layers");
+    om_bytes_free(&made);
 }
 END_TEST
 
@@ -203,6 +266,8 @@ END_TEST
 void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, one_fault, 0, OM_COUNT(faults));
+    tcase_add_test(tests, tensors_may_lie_in_any_order_at_any_multiple_of_8);
+    tcase_add_test(tests, a_size_may_be_listed_by_layer);
     tcase_add_test(tests, a_scale_that_is_not_finite);
     tcase_add_test(tests, cut_off_anywhere);
     tcase_add_loop_test(tests, random_damage_to_a_header_is_an_error_or_harmless, 0, 4);

@@ -221,7 +221,7 @@ static const struct {
 } bad_headers[] = {
     {"{'a':", FORMAT, "model.safetensors: invalid JSON"},
     {"[1]", FORMAT, "not a JSON object"},
-    {"{}", FORMAT, "no tensors"},
+    {"{}", FORMAT, "8 bytes follow"},
     {"{'a':null}", FORMAT, "tensor a: needs"},
     {"{'a':" ENTRY("F32", "[2]", "[-8,0]") "}", FORMAT, "tensor a: needs"},
     {"{'a':" ENTRY("F5", "[2]", "[0,8]") "}", UNSUPPORTED, "F5"},
