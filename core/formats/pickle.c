@@ -319,7 +319,7 @@ static omni_status run(machine *self, uint32_t *root)
     /* Value 0, which also gives the stack its memory. */
     OM_TRY(push(self, (om_pickle_value){0}));
     self->stack.count = 0;
-    for (size_t step = 0; step < MAX_STEPS && self->pickle->text.length < MAX_ALL_TEXT; step++) {
+    while (self->pickle->steps++ < MAX_STEPS && self->pickle->text.length < MAX_ALL_TEXT) {
         uint8_t code;
         uint64_t number = 0;
         OM_TRY(take(self, &code, 1));

@@ -36,6 +36,7 @@ typedef struct om_pickle {
     om_pickle_link *links;
     size_t link_count, link_capacity;
     om_bytes text;
+    size_t steps; /* of all the reads */
 } om_pickle;
 
 /* Adds the pickle that starts at `*offset` and ends by `end`, and moves `*offset` past it. Errors do

@@ -11,6 +11,9 @@
 #include <string.h>
 
 enum { MAX_DEPTH = 32, MAX_NAME = 1024, MAX_VISITS = 1 << 23, MAX_TENSORS = 1 << 18, MAX_RANK = 64 };
+/* Tensors may share a storage, as tied ones do, and each takes memory of its own once it is loaded.
+ */
+enum { MAX_SHARING = 16 };
 
 static const struct {
     const char *storage;
@@ -51,6 +54,7 @@ typedef struct {
     storage *storages; /* which has these, sorted by key */
     size_t storage_count, storage_capacity;
     size_t first_tensor, visits;
+    uint64_t bytes; /* of the tensors so far */
     uint32_t parents[MAX_DEPTH];
     char name[MAX_NAME];
 } reader;
@@ -173,6 +177,11 @@ static omni_status add_tensor(reader *self, uint32_t arguments)
         tensor.type = &lazy_view;
     tensor.offset = count ? data.extent.offset + first * data.type->bytes : 0;
     tensor.bytes = OM_MIN(count, span) * data.type->bytes;
+    self->bytes += tensor.bytes;
+    if (self->bytes / MAX_SHARING > self->file->size)
+        return om_fail(error, OMNI_ERROR_LIMIT,
+                       "its tensors share storages past the limit of %d times the file's size",
+                       MAX_SHARING);
     return om_checkpoint_add(self->checkpoint, self->name, tensor, error);
 }
 

@@ -36,7 +36,7 @@ void om_grammar_finish(om_grammar *g, om_expr root)
         changed = false;
         for (om_expr e = 0; (size_t)e < g->count; e++)
             changed |= om_describe(g, e);
-        g->work += g->count / 16;
+        om_spend(g, g->count / 16);
     }
     g->visit += 2;
     for (size_t i = 0; i < g->rule_count; i++)

@@ -7,7 +7,7 @@
 #include "text/parts.h"
 #include "text/utf8.h"
 
-enum { MAX_SOURCE = 1 << 20, CACHED_MASKS = 64, SPARE_BYTES = 16 << 20 };
+enum { MAX_SOURCE = 1 << 20, SPARE_BYTES = 16 << 20 };
 
 struct om_constraint {
     const char *key; /* of the option */
@@ -18,6 +18,7 @@ struct om_constraint {
     om_expr root;
     om_masker masker;
     int32_t *specials; /* the tokens that end the output, and then those that the grammar names */
+    uint64_t *ends;    /* the former, as a mask */
     size_t end_count, special_count, special_capacity;
 
     struct step {
@@ -25,28 +26,20 @@ struct om_constraint {
         om_expr state; /* after it */
     } * steps;
     size_t step_count, step_capacity;
-    struct cached_mask {
-        om_expr state;
-        uint64_t *mask;
-    } masks[CACHED_MASKS];
-    size_t next_mask;
+    om_mask_cache masks;
     size_t needed_bytes; /* what the grammar held when it last started afresh */
 };
 
-/* Where a token stands among the specials, or their count. */
-static size_t find_special(const om_constraint *c, int32_t token)
+static bool is_end(const om_constraint *c, int32_t token)
 {
-    size_t at = 0;
-    while (at < c->special_count && c->specials[at] != token)
-        at++;
-    return at;
+    return (size_t)token < c->vocab_size && c->ends[token / 64] >> token % 64 & 1;
 }
 
 /* ---- Creating ---- */
 
 static void add_special(om_constraint *c, int32_t token)
 {
-    if ((size_t)token < c->vocab_size && find_special(c, token) == c->special_count &&
+    if ((size_t)token < c->vocab_size && !is_end(c, token) &&
         om_grow(&c->grammar, &c->specials, &c->special_capacity, c->special_count + 1, sizeof token))
         c->specials[c->special_count++] = token;
 }
@@ -55,8 +48,11 @@ static void add_ends(om_constraint *c, const omni_options *options)
 {
     size_t count;
     const int32_t *ends = om_option_list(options, OM_OPT_STOP_TOKENS, &count);
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
         add_special(c, ends[i]);
+        if ((size_t)ends[i] < c->vocab_size)
+            om_mask_set(c->ends, ends[i], true);
+    }
     c->end_count = c->special_count;
 }
 
@@ -98,6 +94,10 @@ static omni_status prepare(om_constraint *c, const omni_model *model, const omni
     om_retain(&model->tokenizer->refs);
     c->tokenizer = model->tokenizer;
     c->vocab_size = model->description.vocab_size;
+    c->masker.words = (OM_MAX(c->vocab_size, om_tokenizer_size(c->tokenizer)) + 63) / 64;
+    c->ends = om_alloc(c->masker.words, sizeof *c->ends);
+    if (!c->ends)
+        return om_no_memory(error);
     OM_TRY(om_grammar_init(&c->grammar, error));
     add_ends(c, model->defaults);
     add_ends(c, options);
@@ -106,7 +106,6 @@ static omni_status prepare(om_constraint *c, const omni_model *model, const omni
         return om_fail(error, OMNI_ERROR_ARGUMENT,
                        "the model has no end-of-sequence token; set stop_tokens");
     c->masker.g = &c->grammar;
-    c->masker.words = (OM_MAX(c->vocab_size, om_tokenizer_size(c->tokenizer)) + 63) / 64;
     return om_lexicon_of(c->tokenizer, &c->masker.lexicon, error);
 }
 
@@ -141,8 +140,8 @@ void om_constraint_free(om_constraint *constraint)
 {
     if (!constraint)
         return;
-    for (size_t i = 0; i < CACHED_MASKS; i++)
-        om_free(constraint->masks[i].mask);
+    om_mask_cache_free(&constraint->masks);
+    om_free(constraint->ends);
     om_free(constraint->source);
     om_free(constraint->steps);
     om_free(constraint->specials);
@@ -172,7 +171,7 @@ static om_expr advance(om_constraint *c, om_expr state, int32_t token)
     size_t length;
     const char *text = om_lexicon_text(c->masker.lexicon, token, &length);
     om_expr next = om_derive(g, state, (length ? OM_FIRST_TOKEN : OM_FIRST_CONTROL) + token);
-    if (find_special(c, token) < c->end_count) /* the output does not show it, so it is no text */
+    if (is_end(c, token)) /* the output does not show it, so it is no text */
         return g->nodes[state].nullable || g->nodes[next].nullable ? OM_EMPTY : OM_NOTHING;
     return length ? om_either(g, next, om_derive_text(g, state, text, length)) : next;
 }
@@ -202,7 +201,6 @@ static void fill(om_constraint *c, om_expr state, uint64_t *mask)
 {
     om_grammar *g = &c->grammar;
     const om_lexicon *lexicon = c->masker.lexicon;
-    memset(mask, 0, c->masker.words * sizeof *mask);
     g->work = 0;
     /* No grammar names this symbol, so it stands for each token that is not special. */
     if (om_derive(g, state, OM_FIRST_CONTROL - 1)) {
@@ -223,16 +221,11 @@ static void fill(om_constraint *c, om_expr state, uint64_t *mask)
 
 static const uint64_t *mask_of(om_constraint *c, om_expr state)
 {
-    for (size_t i = 0; i < CACHED_MASKS; i++)
-        if (c->masks[i].state == state)
-            return c->masks[i].mask;
-    struct cached_mask *entry = &c->masks[c->next_mask++ % CACHED_MASKS];
-    if (!entry->mask)
-        entry->mask = om_alloc(c->masker.words, sizeof *entry->mask);
-    entry->state = entry->mask ? state : om_refuse_memory(&c->grammar);
-    if (entry->mask)
-        fill(c, state, entry->mask);
-    return entry->mask;
+    bool is_new;
+    uint64_t *mask = om_mask_cache_get(&c->masker, &c->masks, state, &is_new);
+    if (mask && is_new)
+        fill(c, state, mask);
+    return mask;
 }
 
 omni_status om_constraint_mask(om_constraint *constraint, const int32_t *output, size_t count,
@@ -249,8 +242,8 @@ omni_status om_constraint_mask(om_constraint *constraint, const int32_t *output,
     if (afresh) {
         om_grammar_forget(g);
         c->step_count = 0;
-        for (size_t i = 0; i < CACHED_MASKS; i++)
-            c->masks[i].state = OM_NOTHING;
+        om_mask_cache_clear(&c->masks);
+        om_mask_cache_clear(&c->masker.walks);
     }
     g->error = error;
     om_expr state = follow(c, output, count);

@@ -43,7 +43,7 @@ static bool explore(om_grammar *g, size_t at, uint32_t visit)
     for (int byte = 0; byte < 256; byte++) {
         if (!g->edges[byte] || !om_starts_with(&g->nodes[e], byte))
             continue;
-        g->work++;
+        om_spend(g, 1);
         om_expr next = derive_sides(g, e, byte);
         if (next == OM_NOTHING || g->nodes[next].visit == visit)
             continue;

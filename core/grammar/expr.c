@@ -11,15 +11,23 @@ bool om_grow(om_grammar *g, void *array, size_t *capacity, size_t count, size_t 
     return !g->status;
 }
 
+bool om_spend(om_grammar *g, size_t steps)
+{
+    g->work += steps;
+    if (g->work > OM_MAX_WORK)
+        return om_refuse(g, OMNI_ERROR_LIMIT, "too complex: past the limit of %d steps", OM_MAX_WORK);
+    return !g->status;
+}
+
 bool om_descend(om_grammar *g)
 {
-    if (++g->work > OM_MAX_WORK)
-        return om_refuse(g, OMNI_ERROR_LIMIT, "too complex: past the limit of %d steps", OM_MAX_WORK);
+    if (!om_spend(g, 1))
+        return false;
     if (g->depth == OM_MAX_RECURSION)
         return om_refuse(g, OMNI_ERROR_LIMIT, "too complex: past the limit of %d levels",
                          OM_MAX_RECURSION);
-    g->depth += !g->status;
-    return !g->status;
+    g->depth++;
+    return true;
 }
 
 omni_status om_grammar_init(om_grammar *g, omni_error **error)
@@ -124,7 +132,7 @@ bool om_describe(om_grammar *g, om_expr e)
 
 om_expr om_node_of(om_grammar *g, om_node_kind kind, int32_t a, int32_t b, int32_t c)
 {
-    if (!om_grow(g, &g->nodes, &g->capacity, g->count + 1, sizeof *g->nodes))
+    if (!om_spend(g, 1) || !om_grow(g, &g->nodes, &g->capacity, g->count + 1, sizeof *g->nodes))
         return OM_NOTHING;
     if (g->count * 2 > g->slot_count) {
         size_t count = OM_MAX(g->slot_count * 2, 1024);
@@ -135,7 +143,6 @@ om_expr om_node_of(om_grammar *g, om_node_kind kind, int32_t a, int32_t b, int32
         g->slot_count = count;
         om_rehash(g);
     }
-    g->work++;
     om_expr *slot = slot_of(g, kind, a, b, c);
     if (*slot)
         return *slot;
@@ -200,7 +207,8 @@ void om_push(om_grammar *g, int32_t value)
 /* Pushes the operands of a chain of nodes of one kind. */
 static void push_chain(om_grammar *g, om_expr e, om_node_kind kind)
 {
-    for (; g->nodes[e].kind == (int32_t)kind; e = g->nodes[e].b)
+    for (; g->nodes[e].kind == (int32_t)kind && om_spend(g, kind == OM_NODE_EITHER);
+         e = g->nodes[e].b)
         om_push(g, g->nodes[e].a);
     om_push(g, e);
 }

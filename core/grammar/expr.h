@@ -18,12 +18,15 @@ enum {
     OM_UNBOUNDED = INT32_MAX,
     OM_MAX_NODES = 1 << 20,
     OM_MAX_WORK = 1 << 22, /* steps for a compilation, or for a token */
+    OM_STEP_BYTES = 16,    /* of plain text that is read in one step */
     OM_MAX_RECURSION = 2000,
     OM_MAX_NESTING = 128, /* of groups and schemas */
     /* The symbols are the bytes, the ids of tokens with text, and the ids of tokens without. */
     OM_FIRST_TOKEN = 256,
     OM_FIRST_CONTROL = 1 << 24,
 };
+
+#define OM_NESTED_TOO_DEEP "groups nested past the limit of 128 levels"
 
 typedef enum om_node_kind {
     OM_NODE_CONSTANT,
@@ -91,6 +94,9 @@ void om_grammar_free(om_grammar *g);
 #define om_refuse_memory(g) om_refuse(g, OMNI_ERROR_MEMORY, "out of memory")
 /* As om_reserve, and records a failure. */
 bool om_grow(om_grammar *g, void *array, size_t *capacity, size_t count, size_t size);
+/* Counts steps, and tells whether there has been no failure. Work on any part of the source that can
+ * be reached twice is counted by its size. */
+bool om_spend(om_grammar *g, size_t steps);
 /* Counts a step and a level of recursion. After true, the caller decrements `depth`. */
 bool om_descend(om_grammar *g);
 /* Enters every node in `slots` again. */
@@ -138,6 +144,12 @@ om_expr om_except(om_grammar *g, om_expr a, om_expr b);
 /* What may follow the symbol. It is OM_NOTHING exactly when nothing can complete the match. */
 om_expr om_derive(om_grammar *g, om_expr e, int32_t symbol);
 om_expr om_derive_text(om_grammar *g, om_expr e, const char *text, size_t length);
+
+/* ---- counts.c ---- */
+
+/* The state with its first large counts rounded, so that many states give the same. If `widen`, it
+ * can start with every text that `e` can, and otherwise with no text that `e` cannot. */
+om_expr om_round_counts(om_grammar *g, om_expr e, bool widen);
 
 /* ---- automaton.c ---- */
 

@@ -121,10 +121,7 @@ static int32_t find_token(parser *p)
 {
     if (p->text.failed)
         (void)om_refuse_memory(p->g);
-    if (p->g->status)
-        return -1;
-    p->g->work += OM_MAX_WORK / 4096;
-    return om_vocab_search(&p->tokenizer->vocab, p->text.data);
+    return p->g->status ? -1 : om_vocab_search(&p->tokenizer->vocab, p->text.data);
 }
 
 static om_expr read_token(parser *p)
@@ -204,7 +201,7 @@ static om_expr read_term(parser *p)
     if (take(p, "."))
         return om_char_range(p->g, 0, OM_LAST_CHAR, OM_AS_UTF8);
     if (p->g->depth >= OM_MAX_NESTING)
-        return refuse(p, OMNI_ERROR_LIMIT, "groups are nested past the limit");
+        return refuse(p, OMNI_ERROR_LIMIT, OM_NESTED_TOO_DEEP);
     p->g->depth++;
     om_expr e = take(p, "(")           ? read_choice(p)
                 : take(p, "@json(")    ? read_json(p)

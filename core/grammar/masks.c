@@ -1,7 +1,10 @@
 #include "grammar/masks.h"
 
+#include <string.h>
+
 /* A slice takes a whole walk to make, so it is for long runs of at least an alphabet. */
 enum { MAX_UNITS = 31, LEAST_STARTS = 26, LEAST_RUN = 4, MAX_UNFOLDINGS = 64 };
+enum { LONG_WALK_SHARE = 16 }; /* a walk is long if it may reach this part of the trie */
 
 static void walk(om_masker *m, om_expr state, uint64_t *mask)
 {
@@ -24,6 +27,35 @@ static void walk(om_masker *m, om_expr state, uint64_t *mask)
             at++;
         }
     }
+}
+
+/* ---- Caches ---- */
+
+uint64_t *om_mask_cache_get(om_masker *masker, om_mask_cache *cache, om_expr state, bool *is_new)
+{
+    *is_new = false;
+    for (size_t i = 0; i < OM_CACHED_MASKS; i++)
+        if (cache->states[i] == state)
+            return cache->masks[i];
+    size_t at = cache->next++ % OM_CACHED_MASKS, bytes = masker->words * sizeof(uint64_t);
+    if (!cache->masks[at] && !(cache->masks[at] = om_alloc(bytes, 1))) {
+        (void)om_refuse_memory(masker->g);
+        return NULL;
+    }
+    *is_new = true;
+    cache->states[at] = state;
+    return memset(cache->masks[at], 0, bytes);
+}
+
+void om_mask_cache_clear(om_mask_cache *cache)
+{
+    memset(cache->states, 0, sizeof cache->states);
+}
+
+void om_mask_cache_free(om_mask_cache *cache)
+{
+    for (size_t i = 0; i < OM_CACHED_MASKS; i++)
+        om_free(cache->masks[i]);
 }
 
 /* ---- Slices ---- */
@@ -197,17 +229,66 @@ static void unfold(om_masker *m, om_expr e, om_expr tail, int *budget, uint64_t 
     }
 }
 
+/* ---- Counts ---- */
+
+static const uint64_t *cached_walk(om_masker *m, om_expr state)
+{
+    bool is_new;
+    uint64_t *mask = om_mask_cache_get(m, &m->walks, state, &is_new);
+    if (mask && is_new)
+        walk(m, state, mask);
+    return mask;
+}
+
+static bool is_long_walk(const om_masker *m, om_expr state)
+{
+    const uint32_t *starts = m->lexicon->starts;
+    size_t branches = 0;
+    for (int byte = 0; byte < 256; byte++)
+        branches += om_starts_with(&m->g->nodes[state], byte) ? starts[byte + 1] - starts[byte] : 0;
+    return branches > starts[256] / LONG_WALK_SHARE;
+}
+
+/* Does the work of a walk through the state's rounded forms. False if they do not serve. */
+static bool add_rounded(om_masker *m, om_expr state, uint64_t *mask)
+{
+    om_grammar *g = m->g;
+    om_expr wide = is_long_walk(m, state) ? om_round_counts(g, state, true) : state;
+    if (wide == state || !wide)
+        return false;
+    om_expr narrow = om_round_counts(g, state, false);
+    const uint64_t *sure = narrow ? cached_walk(m, narrow) : NULL;
+    if (!sure)
+        return false;
+    for (size_t i = 0; i < m->words; i++)
+        mask[i] |= sure[i];
+    const uint64_t *possible = cached_walk(m, wide);
+    int32_t row = om_row_of(g, state);
+    size_t tries = m->lexicon->size / LONG_WALK_SHARE;
+    for (size_t i = 0; possible && i < m->words; i++)
+        for (uint64_t left = possible[i] & ~mask[i]; left; left &= left - 1) {
+            if (!tries--)
+                return false;
+            int32_t token = (int32_t)(64 * i) + __builtin_ctzll(left);
+            om_mask_set(mask, token, fits(m, row, token, 0));
+        }
+    return true;
+}
+
 void om_masker_add(om_masker *masker, om_expr state, uint64_t *mask)
 {
     om_grammar *g = masker->g;
     size_t mark = g->top;
     int budget = MAX_UNFOLDINGS;
     unfold(masker, state, OM_EMPTY, &budget, mask);
-    walk(masker, om_choice(g, mark), mask);
+    om_expr rest = om_choice(g, mark);
+    if (!add_rounded(masker, rest, mask))
+        walk(masker, rest, mask);
 }
 
 void om_masker_free(om_masker *masker)
 {
     for (size_t i = 0; i < masker->slice_count; i++)
         free_slice(&masker->slices[i]);
+    om_mask_cache_free(&masker->walks);
 }

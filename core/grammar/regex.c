@@ -46,7 +46,7 @@ static bool add_category(om_grammar *g, const char *name, size_t length)
 {
     uint32_t wanted = 0;
     size_t mark = g->top;
-    g->work += OM_MAX_WORK / 128;
+    om_spend(g, OM_MAX_WORK / 128);
     for (int32_t code = 0, start = 0, seen = 0; code <= OM_LAST_CHAR && !g->status; code++) {
         int category = utf8proc_category(code);
         if (!(seen >> category & 1))
@@ -211,7 +211,7 @@ static part read_group(parser *p)
         refuse(p, OMNI_ERROR_UNSUPPORTED, "an unsupported flag or kind of group");
     }
     if (p->g->depth > OM_MAX_NESTING)
-        refuse(p, OMNI_ERROR_LIMIT, "groups nested past the limit");
+        refuse(p, OMNI_ERROR_LIMIT, OM_NESTED_TOO_DEEP);
     part inside = read_choice(p);
     if (!take(p, ")"))
         refuse(p, OMNI_ERROR_ARGUMENT, "a missing )");
@@ -302,6 +302,7 @@ om_expr om_compile_regex(om_grammar *g, const char *source, om_spelling spelling
     om_expr any = om_char_range(g, 0, OM_LAST_CHAR, spelling), e = OM_NOTHING;
     parser p = {.g = g, .source = source, .at = source, .spelling = spelling};
     p.anything = om_repeat(g, any, 0, OM_UNBOUNDED);
+    om_spend(g, strlen(source) / OM_STEP_BYTES);
     part whole = read_choice(&p);
     if (*p.at)
         refuse(&p, OMNI_ERROR_ARGUMENT, "an unmatched )");

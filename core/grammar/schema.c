@@ -1,6 +1,7 @@
 /* JSON Schema: from the schemas of a value to its choices, listed values and types. */
 #include "grammar/schema.h"
 
+#include <string.h>
 #include <xxhash.h>
 
 enum { MAX_INDENT = 40, MAX_VALUES = 1 << 16 };
@@ -30,6 +31,18 @@ om_expr om_schema_value(om_schema_compiler *c, const om_schemas *all)
     return entry->result;
 }
 
+size_t om_json_steps(json_object *value)
+{
+    size_t steps = 1 + (size_t)json_object_get_string_len(value) / OM_STEP_BYTES;
+    for (size_t i = 0; i < om_json_length(value); i++)
+        steps += om_json_steps(json_object_array_get_idx(value, i));
+    if (json_object_is_type(value, json_type_object)) {
+        json_object_object_foreach (value, key, member)
+            steps += strlen(key) / OM_STEP_BYTES + om_json_steps(member);
+    }
+    return steps;
+}
+
 static bool same_value(json_object *a, json_object *b)
 {
     if (json_object_get_type(a) != json_object_get_type(b) &&
@@ -40,8 +53,8 @@ static bool same_value(json_object *a, json_object *b)
 
 static bool is_listed(om_grammar *g, json_object *list, json_object *value)
 {
-    g->work += om_json_length(list);
-    for (size_t i = 0; i < om_json_length(list); i++)
+    size_t steps = om_json_steps(value);
+    for (size_t i = 0; i < om_json_length(list) && om_spend(g, steps); i++)
         if (same_value(json_object_array_get_idx(list, i), value))
             return true;
     return false;
@@ -83,7 +96,7 @@ bool om_schema_listed(om_schema_compiler *c, const om_schemas *all, json_object 
     om_expr text = all->hinted & OM_JSON_STRING ? om_schema_string(c, all) : OM_NOTHING;
     for (size_t i = 0; i < (constant ? 1 : om_json_length(list)) && !c->g->status; i++) {
         json_object *value = constant ? only : json_object_array_get_idx(list, i);
-        c->g->work++;
+        om_spend(c->g, all->count * om_json_steps(value));
         if (allows(c, all, list, text, value) &&
             (!values || json_object_array_add(values, json_object_get(value)) != 0))
             (void)om_refuse_memory(c->g);
@@ -121,7 +134,7 @@ static void push_forms(om_schema_compiler *c, const om_schemas *all, const rival
         types = OM_JSON_ANY;
     else
         push_types(c, all, types);
-    for (size_t i = 0; i < om_json_length(values); i++) {
+    for (size_t i = 0; i < om_json_length(values) && !c->g->status; i++) {
         const char *text = json_object_to_json_string_ext(json_object_array_get_idx(values, i),
                                                           JSON_C_TO_STRING_NOSLASHESCAPE);
         om_push(c->g, text ? om_word(c->g, text) : om_refuse_memory(c->g));
@@ -146,7 +159,7 @@ static void push_choices(om_schema_compiler *c, om_schemas *all, const rivalry *
     json_object *branches = om_schemas_choose(all, &exclusive);
     if (!branches)
         push_forms(c, all, rivals);
-    for (size_t i = 0; i < om_json_length(branches); i++) {
+    for (size_t i = 0; i < om_json_length(branches) && !c->g->status; i++) {
         om_schemas taken = *all;
         om_schemas_add(c, &taken, json_object_array_get_idx(branches, i));
         push_choices(c, &taken, exclusive ? &(rivalry){branches, i, rivals} : rivals);

@@ -54,6 +54,8 @@ void om_schemas_counts(const om_schemas *all, const char *least, const char *mos
 /* The first anyOf or oneOf without a chosen branch, which now counts as chosen, or NULL. */
 json_object *om_schemas_choose(om_schemas *all, bool *exclusive);
 unsigned om_json_type_of(json_object *value);
+/* What it costs to read the whole value, as a comparison may. */
+size_t om_json_steps(json_object *value);
 
 /* ---- schema.c ---- */
 

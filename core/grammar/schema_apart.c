@@ -29,7 +29,8 @@ static unsigned shared_types(om_schema_compiler *c, const om_schemas *mine, unsi
     for (size_t i = 0; i < om_json_length(first) && om_descend(c->g); i++, c->g->depth--) {
         json_object *value = json_object_array_get_idx(first, i);
         bool found = !own_listed || !other_listed;
-        for (size_t j = 0; !found && j < om_json_length(other); j++, c->g->work++)
+        size_t steps = om_json_steps(value);
+        for (size_t j = 0; !found && j < om_json_length(other) && om_spend(c->g, steps); j++)
             found = may_be_equal(value, json_object_array_get_idx(other, j));
         shared |= found ? om_json_type_of(value) : 0;
     }
@@ -60,6 +61,7 @@ static bool objects_apart(om_schema_compiler *c, const om_schemas *mine, const o
         json_object *names = om_json_get(own ? mine->at[i] : rival->at[i - mine->count], "required");
         for (size_t j = 0; j < om_json_length(names) && !c->g->status; j++) {
             const char *name = json_object_get_string(json_object_array_get_idx(names, j));
+            om_spend(c->g, om_json_steps(json_object_array_get_idx(names, j)));
             /* Below the top, `mine` may have choices that add properties. */
             if (name && ((!depth && !om_schema_may_write(c, mine, name)) ||
                          property_apart(c, mine, rival, name, depth)))

@@ -45,7 +45,7 @@ om_expr om_schema_array(om_schema_compiler *c, const om_schemas *all)
     om_expr more = om_then(g, c->comma, item_at(c, all, lead));
     more = om_repeat(g, more, OM_MAX(min - lead, 0), max == OM_UNBOUNDED ? max : max - lead);
     om_expr rest = om_then(g, more, close);
-    for (int32_t i = lead; i--;) {
+    for (int32_t i = lead; i-- && !g->status;) {
         rest = OM_THEN(g, i ? c->comma : c->space, item_at(c, all, i), rest);
         if (i >= min && i <= max)
             rest = om_either(g, rest, i ? close : bracket);
@@ -93,12 +93,14 @@ static json_object *list_names(om_grammar *g, const om_schemas *all)
         json_object *properties = om_json_get(all->at[i], "properties");
         for (struct lh_entry *entry = properties ? lh_table_head(json_object_get_object(properties))
                                                  : NULL;
-             entry; entry = lh_entry_next(entry))
+             entry && om_spend(g, 1 + strlen(lh_entry_k(entry)) / OM_STEP_BYTES);
+             entry = lh_entry_next(entry))
             failed |= json_object_object_add(names, lh_entry_k(entry), NULL) != 0;
     }
     for (size_t i = 0; !failed && i < all->count; i++) {
         json_object *required = om_json_get(all->at[i], "required");
-        for (size_t j = 0; j < om_json_length(required); j++) {
+        om_spend(g, om_json_steps(required));
+        for (size_t j = 0; j < om_json_length(required) && !g->status; j++) {
             json_object *name = json_object_array_get_idx(required, j);
             if (json_object_is_type(name, json_type_string))
                 failed |= json_object_object_add(names, json_object_get_string(name),

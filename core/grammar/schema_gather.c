@@ -6,6 +6,7 @@
 
 enum { A_SCHEMA = OM_JSON_OBJECT | OM_JSON_BOOLEAN, NOT_NEGATIVE = OM_JSON_ANY + 1 };
 enum { A_COUNT = OM_JSON_INTEGER | NOT_NEGATIVE };
+enum { KEYWORD_STEPS = 4 };
 
 static const struct {
     const char *names;
@@ -79,6 +80,9 @@ static unsigned read_types(om_grammar *g, json_object *type)
 /* True if the keyword says something of its own about the value. */
 static bool check_keyword(om_grammar *g, om_schemas *all, const char *name, json_object *value)
 {
+    if (!om_spend(g, KEYWORD_STEPS + (size_t)json_object_get_string_len(value) / OM_STEP_BYTES +
+                         om_json_length(value)))
+        return false;
     size_t i = 0;
     while (i < OM_COUNT(keywords) && !has_word(keywords[i].names, name))
         i++;
@@ -113,6 +117,8 @@ static void add_object(om_schema_compiler *c, om_schemas *all, json_object *sche
         all->chosen[at] = 0;
         all->count += at == all->count;
     }
+    if (c->g->status)
+        return;
     const char *ref = om_json_text(schema, "$ref");
     json_object *target = NULL, *parts = om_json_get(schema, "allOf");
     if (ref && *ref != '#')

@@ -233,6 +233,8 @@ om_expr om_schema_text(om_schema_compiler *c, const char *text, size_t length)
 
 bool om_schema_allows_text(om_schema_compiler *c, om_expr inside, const char *text, size_t length)
 {
+    if (!om_spend(c->g, length / 4))
+        return false;
     om_bytes quoted = {0};
     om_json_quote(&quoted, text, length);
     om_expr rest = quoted.failed ? om_refuse_memory(c->g)
@@ -243,7 +245,7 @@ bool om_schema_allows_text(om_schema_compiler *c, om_expr inside, const char *te
 
 om_expr om_schema_pattern(om_schema_compiler *c, const char *pattern)
 {
-    return om_compile_regex(c->g, pattern, OM_AS_JSON, true);
+    return c->g->status ? OM_NOTHING : om_compile_regex(c->g, pattern, OM_AS_JSON, true);
 }
 
 /* A repetition of single characters takes the lengths as its counts, which is quicker to match. */

@@ -30,6 +30,7 @@ typedef struct {
     om_lora *lora;
     char *folder;
     json_object *config; /* or NULL */
+    om_peft peft;
     om_checkpoint checkpoint;
     om_read_item *items; /* A and B of each module */
     float *scales;       /* by module */
@@ -47,9 +48,11 @@ static bool ends_with(const char *text, const char *end)
 
 static const char *unwrapped(const char *name)
 {
-    for (size_t i = 0; i < OM_COUNT(wrappers); i++)
-        if (starts_with(name, wrappers[i]))
-            return unwrapped(name + strlen(wrappers[i]));
+    for (size_t i = 0; i < OM_COUNT(wrappers);) {
+        bool wraps = starts_with(name, wrappers[i]);
+        name += wraps ? strlen(wrappers[i]) : 0;
+        i = wraps ? 0 : i + 1;
+    }
     return om_names_strip(name);
 }
 
@@ -90,7 +93,7 @@ static omni_status read_config(loading *self, omni_error **error)
     if (!peft)
         return OMNI_OK;
     OM_TRY(om_json_read(self->folder, config_name, true, &self->config, error));
-    return in_config(self, om_peft_check(self->config, error), error);
+    return in_config(self, om_peft_read(self->config, &self->peft, error), error);
 }
 
 static omni_status refuse(const loading *self, omni_status status, const om_tensor *tensor,
@@ -155,7 +158,7 @@ static omni_status add_module(loading *self, const char *name, const om_tensor *
     *scale = 1;
     name += starts_with(name, peft_prefix) ? strlen(peft_prefix) : 0;
     return self->config
-               ? in_config(self, om_peft_scale(self->config, name, module->rank, scale, error), error)
+               ? in_config(self, om_peft_scale(&self->peft, name, module->rank, scale, error), error)
                : OMNI_OK;
 }
 
@@ -241,6 +244,7 @@ omni_status om_lora_read(const char *path, const om_description *model, const om
     omni_status status = load(&self, path, options, error);
     om_free(self.folder);
     json_object_put(self.config);
+    om_peft_free(&self.peft);
     om_checkpoint_close(&self.checkpoint);
     om_free(self.items);
     om_free(self.scales);

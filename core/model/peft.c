@@ -1,14 +1,13 @@
 #include "model/peft.h"
 
 #include "model/config.h"
-#include "text/pattern.h"
 
 #include <math.h>
 #include <string.h>
 
-enum { DEFAULT_ALPHA = 8, MAX_ALPHA = 1 << 30 };
+enum { DEFAULT_ALPHA = 8, MAX_ALPHA = 1 << 30, MAX_PATTERNS = 4096 };
 
-/* Keys that om_peft_scale reads, that the tensors' names and shapes repeat, or that matter only in
+/* Keys that are read here, that the tensors' names and shapes repeat, or that matter only in
  * training. PEFT adds each new variant as a key that is off by default, so any other must be off. */
 static const char *const known_keys[] = {
     "alpha_pattern",
@@ -58,7 +57,7 @@ static bool is_known(const char *key, json_object *value)
     return false;
 }
 
-omni_status om_peft_check(const json_object *config, omni_error **error)
+static omni_status check(const json_object *config, omni_error **error)
 {
     const char *type = om_json_text(config, "peft_type");
     if (!type)
@@ -75,55 +74,66 @@ omni_status om_peft_check(const json_object *config, omni_error **error)
 }
 
 /* A key is a regular expression for the module's name, or for its part after some dot. */
-static omni_status key_matches(const char *key, const char *module, bool *matches, omni_error **error)
+static omni_status add_pattern(om_peft *peft, const json_object *patterns, const char *key,
+                               omni_error **error)
 {
+    struct om_alpha *entry = &peft->alphas[peft->alpha_count++];
+    entry->alpha = peft->alpha;
     char *source = om_format("(?:^|\\.)(?:%s)$", key);
-    if (!source)
-        return om_no_memory(error);
-    om_pattern pattern = {0};
-    om_matcher matcher = {0};
-    om_bytes copy = {0};
-    om_search search;
-    om_span match = {.start = SIZE_MAX};
-    omni_status status = om_pattern_compile(&pattern, source, strlen(source), true, error);
-    if (!status)
-        status = om_search_start(&search, &pattern, &matcher, module, strlen(module), &copy, error);
-    if (!status)
-        status = om_search_next(&search, &match, error);
+    omni_status status =
+        source ? om_pattern_compile(&entry->pattern, source, strlen(source), true, error)
+               : om_no_memory(error);
+    om_free(source);
     if (status)
         om_error_prefix(error, "alpha_pattern %.200s", key);
-    *matches = match.start != SIZE_MAX;
-    om_bytes_free(&copy);
-    om_matcher_free(&matcher);
-    om_pattern_free(&pattern);
-    om_free(source);
-    return status;
+    OM_TRY(status);
+    return om_config_number(patterns, key, -MAX_ALPHA, MAX_ALPHA, &entry->alpha, error);
 }
 
-static omni_status find_alpha(const json_object *patterns, const char *module, double *alpha,
-                              omni_error **error)
+omni_status om_peft_read(const json_object *config, om_peft *peft, omni_error **error)
 {
+    OM_TRY(check(config, error));
+    peft->alpha = DEFAULT_ALPHA;
+    OM_TRY(om_config_number(config, "lora_alpha", -MAX_ALPHA, MAX_ALPHA, &peft->alpha, error));
+    OM_TRY(om_config_number(config, "use_rslora", 0, 1, &peft->stabilised, error));
+    const json_object *patterns = om_json_get(config, "alpha_pattern");
+    if (!patterns)
+        return OMNI_OK;
     if (!json_object_is_type(patterns, json_type_object))
         return om_fail(error, OMNI_ERROR_FORMAT, "alpha_pattern is not an object");
+    if (json_object_object_length(patterns) > MAX_PATTERNS)
+        return om_fail(error, OMNI_ERROR_LIMIT, "alpha_pattern is past the limit of %d keys",
+                       MAX_PATTERNS);
+    peft->alphas = om_alloc(json_object_object_length(patterns), sizeof *peft->alphas);
+    if (!peft->alphas)
+        return om_no_memory(error);
     json_object_iter entry;
-    json_object_object_foreachC (patterns, entry) {
-        bool matches;
-        OM_TRY(key_matches(entry.key, module, &matches, error));
-        if (matches)
-            return om_config_number(patterns, entry.key, -MAX_ALPHA, MAX_ALPHA, alpha, error);
-    }
+    json_object_object_foreachC (patterns, entry)
+        OM_TRY(add_pattern(peft, patterns, entry.key, error));
     return OMNI_OK;
 }
 
-omni_status om_peft_scale(const json_object *config, const char *module, uint32_t rank, float *scale,
+omni_status om_peft_scale(om_peft *peft, const char *module, uint32_t rank, float *scale,
                           omni_error **error)
 {
-    double alpha = DEFAULT_ALPHA, stabilised = 0;
-    OM_TRY(om_config_number(config, "lora_alpha", -MAX_ALPHA, MAX_ALPHA, &alpha, error));
-    OM_TRY(om_config_number(config, "use_rslora", 0, 1, &stabilised, error));
-    const json_object *patterns = om_json_get(config, "alpha_pattern");
-    if (patterns)
-        OM_TRY(find_alpha(patterns, module, &alpha, error));
-    *scale = (float)(alpha / (stabilised ? sqrt(rank) : rank));
+    double alpha = peft->alpha;
+    om_span match = {.start = SIZE_MAX};
+    for (size_t i = 0; i < peft->alpha_count && match.start == SIZE_MAX; i++) {
+        om_search search;
+        OM_TRY(om_search_start(&search, &peft->alphas[i].pattern, &peft->matcher, module,
+                               strlen(module), &peft->copy, error));
+        OM_TRY(om_search_next(&search, &match, error));
+        alpha = match.start == SIZE_MAX ? alpha : peft->alphas[i].alpha;
+    }
+    *scale = (float)(alpha / (peft->stabilised ? sqrt(rank) : rank));
     return OMNI_OK;
+}
+
+void om_peft_free(om_peft *peft)
+{
+    for (size_t i = 0; i < peft->alpha_count; i++)
+        om_pattern_free(&peft->alphas[i].pattern);
+    om_free(peft->alphas);
+    om_matcher_free(&peft->matcher);
+    om_bytes_free(&peft->copy);
 }

@@ -32,7 +32,6 @@ static omni_status render(chat *c, const char *json, size_t length, const omni_o
                                error);
 }
 
-/* The source of the template that has just been rendered. */
 static bool ends_in(const omni_buffer *prompt, const char *marker)
 {
     const char *text = omni_buffer_data(prompt);

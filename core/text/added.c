@@ -2,8 +2,18 @@
 #include "text/parts.h"
 #include "text/unicode.h"
 
+/* A search may follow a token's whole length from each byte of a text. */
+enum { MAX_LENGTH = 1024, MAX_EDGES = 1 << 22 };
+
 static omni_status insert(om_trie *trie, om_piece piece, int32_t id, omni_error **error)
 {
+    if (piece.length > MAX_LENGTH)
+        return om_fail(error, OMNI_ERROR_LIMIT, "added token %d is past the limit of %d bytes", id,
+                       MAX_LENGTH);
+    if (trie->edges.count > MAX_EDGES)
+        return om_fail(error, OMNI_ERROR_LIMIT,
+                       "the added tokens are past the limit of %d MiB, less their common prefixes",
+                       MAX_EDGES >> 20);
     int32_t node = 0;
     for (size_t at = 0; at < piece.length; at++) {
         om_pair *edge = om_pairs_add(&trie->edges, node, (uint8_t)piece.text[at]);

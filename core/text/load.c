@@ -93,8 +93,8 @@ omni_status om_tokenizer_find(const char *path, omni_tokenizer **tokenizer, omni
         return om_fail(error, OMNI_ERROR_IO, "%s: no such file or folder", path);
     omni_tokenizer *made = om_tokenizer_create();
     omni_status status = made ? read_any(made, path, error) : om_no_memory(error);
-    if (!status)
-        status = om_tokenizer_finish(made, error);
+    if (!status && (status = om_tokenizer_finish(made, error)))
+        om_error_prefix(error, "%s", path);
     if (status || !made->vocab.size) {
         omni_tokenizer_release(made);
         made = NULL;

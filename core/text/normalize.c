@@ -6,6 +6,8 @@
 #include <utf8proc.h>
 
 enum { MAX_DECOMPOSITION = 18, CAPITAL_DOTTED_I = 0x130 };
+/* Unicode's forms make a text 11 times as long at most, but replacements can compound. */
+enum { MAX_GROWTH = 32, SPARE_BYTES = 64 };
 
 static void add_code(om_draft *out, int32_t code, int mark)
 {
@@ -13,8 +15,9 @@ static void add_code(om_draft *out, int32_t code, int mark)
     om_draft_add(out, (char *)text, utf8proc_encode_char(code, text), mark);
 }
 
+/* Stops early once `out` is longer than `most`. */
 static omni_status replace(const om_step *step, om_step_scratch *scratch, om_piece in, om_draft *out,
-                           omni_error **error)
+                           size_t most, omni_error **error)
 {
     om_search search;
     OM_TRY(om_search_start(&search, &step->pattern, &scratch->matcher, in.text, in.length,
@@ -23,7 +26,7 @@ static omni_status replace(const om_step *step, om_step_scratch *scratch, om_pie
     for (size_t done = 0;; done = match.end) {
         OM_TRY(om_search_next(&search, &match, error));
         om_draft_copy(out, om_slice(in, done, OM_MIN(match.start, in.length)));
-        if (match.start == SIZE_MAX)
+        if (match.start == SIZE_MAX || out->length > most)
             return OMNI_OK;
         int mark = in.marks[match.end ? match.end - 1 : 0] |
                    (om_is_quoted(in, match.start, match.end) ? OM_MARK_QUOTED : 0);
@@ -126,6 +129,7 @@ static void normal_form(om_step_kind form, om_piece in, om_bytes *pending, om_dr
 omni_status om_normalize(const om_steps *steps, om_step_scratch *scratch, om_piece *piece,
                          omni_error **error)
 {
+    size_t most = MAX_GROWTH * piece->length + SPARE_BYTES;
     for (size_t i = 0; i < steps->count && piece->length; i++) {
         const om_step *step = &steps->at[i];
         om_piece in = *piece;
@@ -134,7 +138,7 @@ omni_status om_normalize(const om_steps *steps, om_step_scratch *scratch, om_pie
         if (!om_draft_reserve(out, in.length))
             return om_no_memory(error);
         if (step->kind == OM_STEP_REPLACE) {
-            OM_TRY(replace(step, scratch, in, out, error));
+            OM_TRY(replace(step, scratch, in, out, most, error));
         } else if (step->kind == OM_STEP_PREPEND) {
             om_draft_add(out, step->text.data, step->text.length, in.marks[0]);
             om_draft_copy(out, in);
@@ -149,6 +153,10 @@ omni_status om_normalize(const om_steps *steps, om_step_scratch *scratch, om_pie
         }
         if (out->failed)
             return om_no_memory(error);
+        if (out->length > most)
+            return om_fail(error, OMNI_ERROR_LIMIT,
+                           "the tokenizer's normalizer grows a text past the limit of %d times",
+                           MAX_GROWTH);
         *piece = om_draft_piece(out);
     }
     return OMNI_OK;

@@ -9,6 +9,8 @@
 /* Outside a class, Oniguruma counts Latin-1's superscripts and fractions too. */
 #define BARE_WORD WORD "\\xb2\\xb3\\xb9\\xbc-\\xbe"
 
+enum { LEAST_STEPS = 10000, STEPS_PER_BYTE = 64, LEAST_HEAP_KIB = 16 << 10 };
+
 static void *allocate(size_t size, void *user)
 {
     (void)user;
@@ -152,9 +154,10 @@ static omni_status find(const om_search *s, om_span *match, omni_error **error)
             *match = (om_span){found - s->text, found - s->text + literal->length};
         return OMNI_OK;
     }
-    /* Ordinary patterns step back once through a long run, so the limit grows with the text. */
+    /* Ordinary patterns step back once through a long run, so the limits grow with the text. */
     pcre2_set_match_limit(s->matcher->context,
-                          OM_MIN(10000000 + 64 * (uint64_t)s->length, INT32_MAX));
+                          OM_MIN(LEAST_STEPS + STEPS_PER_BYTE * (uint64_t)s->length, INT32_MAX));
+    pcre2_set_heap_limit(s->matcher->context, OM_MIN(LEAST_HEAP_KIB + s->length, INT32_MAX));
     int result = pcre2_match(s->pattern->regex, (PCRE2_SPTR)s->text, s->length, s->at,
                              PCRE2_NO_UTF_CHECK, s->matcher->data, s->matcher->context);
     /* Compiled code has 32 KiB of stack. The interpreter keeps its frames on the heap. */
@@ -168,7 +171,9 @@ static omni_status find(const om_search *s, om_span *match, omni_error **error)
     } else if (result == PCRE2_ERROR_NOMEMORY) {
         return om_no_memory(error);
     } else if (result != PCRE2_ERROR_NOMATCH) {
-        return om_fail(error, OMNI_ERROR_LIMIT, "the tokenizer's pattern backtracks past the limit");
+        return om_fail(error, OMNI_ERROR_LIMIT,
+                       "a pattern backtracks past the limit of %d steps and %d more for each byte",
+                       LEAST_STEPS, STEPS_PER_BYTE);
     }
     return OMNI_OK;
 }

@@ -9,8 +9,7 @@ static size_t length_of(const char *text, size_t length)
 omni_status om_steps_add(om_steps *steps, om_step_spec spec, omni_error **error)
 {
     if (steps->count == OM_MAX_STEPS)
-        return om_fail(error, OMNI_ERROR_UNSUPPORTED, "more than %d steps are not supported",
-                       OM_MAX_STEPS);
+        return om_fail(error, OMNI_ERROR_LIMIT, "past the limit of %d steps", OM_MAX_STEPS);
     om_step *step = &steps->at[steps->count++];
     *step = (om_step){.kind = spec.kind,
                       .invert = spec.invert,

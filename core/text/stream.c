@@ -2,6 +2,9 @@
 #include "api/options.h"
 #include "text/decode.h"
 
+/* Each token searches for them all. */
+enum { MAX_STOP_BYTES = 64 << 10 };
+
 struct omni_decoder {
     om_decoding decoding; /* its text is what the last call showed, then what is held back */
     om_bytes stops;       /* end to end, each with its NUL */
@@ -19,6 +22,9 @@ static omni_status start(omni_decoder *decoder, const int32_t *context, size_t c
         size_t length = strlen(stop);
         if (om_utf8_valid(stop, length) < length)
             return om_fail(error, OMNI_ERROR_ARGUMENT, "stop string %zu is not valid UTF-8", i + 1);
+        if (decoder->stops.length - i + length > MAX_STOP_BYTES)
+            return om_fail(error, OMNI_ERROR_LIMIT, "the stop strings are past the limit of %d KiB",
+                           MAX_STOP_BYTES >> 10);
         om_bytes_add(&decoder->stops, stop, length + 1);
         stop += length + 1;
     }

@@ -7,11 +7,19 @@
 #include <string.h>
 #include <xxhash.h>
 
+enum { MAX_LENGTH = 16 << 10 };
+
 /* A slot repeats its token's place in the text, which saves a cache miss on every look-up. */
 typedef struct om_vocab_slot {
     uint32_t hash, offset, length; /* no length: empty */
     int32_t id;
 } slot;
+
+/* An added token has a slot apart from that of a BPE token with the same text. */
+static uint32_t hash_of(const char *text, size_t length, bool added)
+{
+    return (uint32_t)XXH3_64bits(text, length) ^ added;
+}
 
 static slot *find_slot(const om_vocab *vocab, uint32_t hash, const char *text, size_t length)
 {
@@ -44,10 +52,13 @@ omni_status om_vocab_add(om_vocab *vocab, int64_t id, const char *text, size_t l
                          omni_error **error)
 {
     if (id < 0 || id >= OM_MAX_TOKENS)
-        return om_fail(error, OMNI_ERROR_FORMAT, "token id %" PRId64 " is outside 0 to %d", id,
-                       OM_MAX_TOKENS - 1);
+        return om_fail(error, id < 0 ? OMNI_ERROR_FORMAT : OMNI_ERROR_LIMIT,
+                       "token id %" PRId64 " is outside 0 to %d", id, OM_MAX_TOKENS - 1);
+    if (length > MAX_LENGTH)
+        return om_fail(error, OMNI_ERROR_LIMIT, "token %" PRId64 " is past the limit of %d bytes", id,
+                       MAX_LENGTH);
     /* The slot is a cache miss, which the work below hides. */
-    uint32_t hash = (uint32_t)XXH3_64bits(text, length);
+    uint32_t hash = hash_of(text, length, flags & OM_TOKEN_ADDED);
     if (vocab->slots)
         __builtin_prefetch(&vocab->slots[hash & (vocab->slot_capacity - 1)], 1);
     if (om_utf8_valid(text, length) < length)
@@ -66,10 +77,12 @@ omni_status om_vocab_add(om_vocab *vocab, int64_t id, const char *text, size_t l
     if (token->flags && !(flags & OM_TOKEN_ADDED))
         return om_fail(error, OMNI_ERROR_FORMAT, "two tokens have the id %" PRId64, id);
     *token = (om_token){offset, length, token->head, token->tail, flags | OM_TOKEN_PRESENT, 0};
-    if (flags & OM_TOKEN_ADDED || !length)
+    if (!length)
         return OMNI_OK;
-    token->head = (uint16_t)om_utf8_code(text);
-    token->tail = (uint16_t)om_utf8_code(text + om_utf8_back(text, length));
+    if (!(flags & OM_TOKEN_ADDED)) {
+        token->head = (uint16_t)om_utf8_code(text);
+        token->tail = (uint16_t)om_utf8_code(text + om_utf8_back(text, length));
+    }
     *find_slot(vocab, hash, text, length) = (slot){hash, offset, length, (int32_t)id};
     vocab->slot_count++;
     return OMNI_OK;
@@ -79,7 +92,7 @@ int32_t om_vocab_find(const om_vocab *vocab, const char *text, size_t length)
 {
     if (!vocab->slot_count)
         return -1;
-    const slot *found = find_slot(vocab, (uint32_t)XXH3_64bits(text, length), text, length);
+    const slot *found = find_slot(vocab, hash_of(text, length, false), text, length);
     return found->length ? found->id : -1;
 }
 
@@ -87,11 +100,11 @@ int32_t om_vocab_search(const om_vocab *vocab, const char *text)
 {
     size_t length = strlen(text);
     int32_t known = om_vocab_find(vocab, text, length);
-    for (int32_t id = (int32_t)vocab->size - 1; known < 0 && id >= 0; id--)
-        if (vocab->tokens[id].flags & OM_TOKEN_ADDED && vocab->tokens[id].length == length &&
-            memcmp(om_vocab_text(vocab, id), text, length) == 0)
-            return id;
-    return known;
+    if (known >= 0 || !vocab->slot_count)
+        return known;
+    const slot *found = find_slot(vocab, hash_of(text, length, true), text, length);
+    /* Its id may have been given another text since. */
+    return found->length && vocab->tokens[found->id].offset == found->offset ? found->id : -1;
 }
 
 void om_vocab_free(om_vocab *vocab)

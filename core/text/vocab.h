@@ -30,7 +30,7 @@ typedef struct om_vocab {
     om_bytes text;
     om_token *tokens;
     size_t size, capacity;
-    struct om_vocab_slot *slots; /* BPE's tokens alone */
+    struct om_vocab_slot *slots;
     size_t slot_count, slot_capacity;
 } om_vocab;
 
@@ -47,7 +47,7 @@ omni_status om_vocab_add(om_vocab *vocab, int64_t id, const char *text, size_t l
                          omni_error **error);
 /* The id of one of BPE's tokens, or -1. */
 int32_t om_vocab_find(const om_vocab *vocab, const char *text, size_t length);
-/* The same for added tokens too, which takes time in proportion to the size. */
+/* The same for added tokens too. */
 int32_t om_vocab_search(const om_vocab *vocab, const char *text);
 void om_vocab_free(om_vocab *vocab);
 

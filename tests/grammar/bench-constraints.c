@@ -31,6 +31,8 @@ static const char *const cases[][4] = {
     {"any JSON", "json_schema", "{}", RECORD},
     {"regex", "regex", "[A-Za-z ]{1,200}", PROSE},
     {"regex, counted words", "regex", "([A-Za-z]+ ){1,50}[a-z]+", PROSE},
+    {"schema, words and maxLength", "json_schema",
+     SCHEMA("\"pattern\": \"^[A-Za-z]+( [A-Za-z]+)*$\", \"maxLength\": 170"), RECORD},
     {"GBNF, text and then JSON", "grammar", "root ::= @without(\"<call>\") \"<call>\" @json({})",
      PROSE "<call>" RECORD},
 };

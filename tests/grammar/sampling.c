@@ -56,6 +56,9 @@ START_TEST(masks_hold_exactly_the_tokens_that_fit)
         "root ::= ([a-z ]{1,4} [a-m] [0-9] | [^a]{3,40} \"a\")*",
         "root ::= (([a-z] \"e\"? | \" t\"){0,6} \"1\")*",
         "root ::= (([a-z] | \" t\" | \"\\u00e9\"){2,5} \" \"? [0-9] | [a-z]* \"e \")*",
+        "root ::= ((([a-z]+ \" \"){1,20} [a-z]+ \".\") | ([a-z] \"e\"?){18,21} \"t\"?)*",
+        ("root ::= @json({\"items\": {\"pattern\": \"^[a-z]+( [a-z]+)*$\", \"minLength\": 5, "
+         "\"maxLength\": 19}, \"minItems\": 99})"),
     };
     omni_model *model = model_with(tokenizers[_i % 2]);
     om_grammar g = {0};
@@ -81,7 +84,7 @@ START_TEST(masks_hold_exactly_the_tokens_that_fit)
         ck_assert(count || state == OM_EMPTY);
         state = count ? nexts[test_random(&random) % count] : root;
     }
-    ck_assert_uint_gt(masker.slice_count, 0);
+    ck_assert_uint_gt(masker.slice_count + masker.walks.next, 0);
     om_masker_free(&masker);
     om_grammar_free(&g);
 }
@@ -216,7 +219,7 @@ END_TEST
 
 void add_tests(TCase *tests)
 {
-    tcase_add_loop_test(tests, masks_hold_exactly_the_tokens_that_fit, 0, 10);
+    tcase_add_loop_test(tests, masks_hold_exactly_the_tokens_that_fit, 0, 14);
     tcase_add_loop_test(tests, output_is_whole_characters_and_no_control_token, 0, 2);
     tcase_add_test(tests, the_mask_comes_before_top_k);
     tcase_add_test(tests, a_rewound_or_restored_sampler_gives_the_same_tokens);

@@ -55,7 +55,18 @@ static void write_tool_template(const char *folder)
 {
     ck_assert_int_eq(mkdir(test_format("%s/additional_chat_templates", folder), 0700), 0);
     write_text(folder, "additional_chat_templates/tool_use.jinja", "F");
+    test_write(folder, "additional_chat_templates/._tool_use.jinja", "\0\5\26\7", 4); /* macOS's */
 }
+
+START_TEST(a_template_is_not_cut_short_at_a_nul)
+{
+    const char *folder = case_folder("gpt2", NULL);
+    omni_tokenizer *t;
+    test_write(folder, "chat_template.jinja", "a\0b", 3);
+    FAILS(omni_tokenizer_load(folder, &t, &test_error), OMNI_ERROR_FORMAT,
+          "chat_template.jinja: not text");
+}
+END_TEST
 
 START_TEST(template_files_come_first)
 {
@@ -124,7 +135,7 @@ static const struct {
     {OMNI_ERROR_FORMAT, "merge 1 needs", "{'model': {'merges': ['< s', 'z z']}}"},
     {OMNI_ERROR_FORMAT, "merge 0 is not two", "{'model': {'merges': ['ab']}}"},
     {OMNI_ERROR_FORMAT, "JSON at byte", "{'model': {'vocab': {'a': -1}}}"},
-    {OMNI_ERROR_FORMAT, "id 4000000000", "{'model': {'vocab': {'a': 4000000000}}}"},
+    {OMNI_ERROR_LIMIT, "id 4000000000", "{'model': {'vocab': {'a': 4000000000}}}"},
     {OMNI_ERROR_FORMAT, "two tokens have the id 1", "{'model': {'vocab': {'a': 1, 'b': 1}}}"},
     {OMNI_ERROR_FORMAT, "no id", "{'added_tokens': [{'content': 'a'}]}"},
     {OMNI_ERROR_FORMAT, "no content", "{'added_tokens': [{'id': 1}]}"},
@@ -199,6 +210,7 @@ void add_tests(TCase *tests)
 {
     tcase_add_test(tests, tokens_as_string_object_or_null);
     tcase_add_test(tests, template_files_come_first);
+    tcase_add_test(tests, a_template_is_not_cut_short_at_a_nul);
     tcase_add_test(tests, a_fallback_template_replaces_none);
     tcase_add_test(tests, a_missing_tokenizer);
     tcase_add_loop_test(tests, refusals_name_their_cause, 0, OM_COUNT(refusals));

@@ -225,6 +225,8 @@ START_TEST(refusals_name_their_cause)
     FAILS(omni_tokenizer_load(folder, &t, &test_error), OMNI_ERROR_IO, "merges.txt");
     write_text(folder, "merges.txt", "< s\r\nab\r\n");
     FAILS(omni_tokenizer_load(folder, &t, &test_error), format, "merges.txt: merge 1 is not two");
+    write_text(folder, "merges.txt", "#version: 0.2\r< s\rab\r");
+    FAILS(omni_tokenizer_load(folder, &t, &test_error), format, "merges.txt: merge 1 is not two");
     write_text(folder, "tokenizer_config.json", "{\"tokenizer_class\": \"CLIPTokenizer\"}");
     FAILS(omni_tokenizer_load(folder, &t, &test_error), unsupported, "CLIPTokenizer");
 }

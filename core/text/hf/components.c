@@ -9,6 +9,8 @@ typedef omni_status (*read_fn)(omni_tokenizer *t, const char *type, const json_o
 #define IS(name) (strcmp(type, name) == 0)
 #define WORD "\\w\\p{Join_Control}"
 
+enum { MAX_WRAPPING = 1024, MAX_GROWTH = 32 };
+
 static omni_status unsupported(omni_error **error)
 {
     return om_fail(error, OMNI_ERROR_UNSUPPORTED, "not supported");
@@ -139,6 +141,9 @@ static omni_status wrap(omni_tokenizer *t, const json_object *id, bool before, o
     int32_t value = json_object_get_int(id);
     if (!json_object_is_type(id, json_type_int) || value < 0 || value >= OM_MAX_TOKENS)
         return om_fail(error, OMNI_ERROR_FORMAT, "a special token has no valid id");
+    if ((t->before.length + t->after.length) / sizeof value == MAX_WRAPPING)
+        return om_fail(error, OMNI_ERROR_LIMIT, "past the limit of %d ids around a text",
+                       MAX_WRAPPING);
     om_bytes *ids = before ? &t->before : &t->after;
     om_bytes_add(ids, &value, sizeof value);
     if (before && !ids->failed) {
@@ -249,6 +254,22 @@ static omni_status read_component(omni_tokenizer *t, const component *c, const j
     return OMNI_OK;
 }
 
+/* Splitting and decoding pass pieces on as they come, so their growth is bounded in advance. */
+static omni_status check_growth(const om_steps *steps, const char *key, omni_error **error)
+{
+    double growth = 1;
+    for (const om_step *step = steps->at; step < steps->at + steps->count; step++) {
+        if (step->kind == OM_STEP_SPACES || step->kind == OM_STEP_ALPHABET)
+            growth *= 2;
+        else if (step->kind == OM_STEP_REPLACE)
+            growth *= OM_MAX((double)step->text.length / (double)step->pattern.literal.length, 1);
+    }
+    return growth > MAX_GROWTH
+               ? om_fail(error, OMNI_ERROR_LIMIT, "its %s can grow a text past the limit of %d times",
+                         key, MAX_GROWTH)
+               : OMNI_OK;
+}
+
 omni_status om_hf_read_components(omni_tokenizer *tokenizer, const json_object *root,
                                   omni_error **error)
 {
@@ -261,5 +282,7 @@ omni_status om_hf_read_components(omni_tokenizer *tokenizer, const json_object *
         if (json)
             OM_TRY(read_component(tokenizer, &components[i], json, error));
     }
+    OM_TRY(check_growth(&tokenizer->splitter, "pre_tokenizer", error));
+    OM_TRY(check_growth(&tokenizer->decoder, "decoder", error));
     return om_json_get(root, "decoder") ? OMNI_OK : OM_ADD_STEP(&tokenizer->decoder, OM_STEP_JOIN);
 }

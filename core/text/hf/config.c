@@ -113,6 +113,8 @@ static omni_status read_jinja(omni_tokenizer *t, const char *folder, const char 
         return om_no_memory(error);
     om_bytes source = {0};
     omni_status status = om_path_exists(path) ? om_read_text(path, &source, error) : OMNI_OK;
+    if (!status && source.data && strlen(source.data) < source.length)
+        status = om_fail(error, OMNI_ERROR_FORMAT, "%s: not text: it holds a NUL", path);
     if (!status && source.data)
         status = om_names_set(&t->templates, name, source.data, error);
     om_bytes_free(&source);
@@ -130,7 +132,7 @@ static omni_status read_jinja_folder(omni_tokenizer *t, const char *parent, omni
     if (!listing && om_is_folder(folder))
         status = om_fail(error, OMNI_ERROR_IO, "%s: cannot be listed", folder);
     for (const struct dirent *entry; listing && !status && (entry = readdir(listing));) {
-        if (!ends_with(entry->d_name, ".jinja"))
+        if (*entry->d_name == '.' || !ends_with(entry->d_name, ".jinja"))
             continue;
         char *name =
             om_format("%.*s", (int)(strlen(entry->d_name) - strlen(".jinja")), entry->d_name);

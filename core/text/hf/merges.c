@@ -9,10 +9,9 @@ static omni_status read_lines(omni_tokenizer *t, const om_bytes *file, omni_erro
     if (!om_pairs_reserve(&t->bpe.merges, t->vocab.size))
         return om_no_memory(error);
     int32_t rank = 0;
-    for (size_t at = 0, end; at < file->length; at = end + 1) {
-        const char *line = file->data + at, *found = memchr(line, '\n', file->length - at);
-        end = found ? (size_t)(found - file->data) : file->length;
-        size_t length = end - at - (end > at && file->data[end - 1] == '\r');
+    for (size_t at = 0, length; at < file->length; at += length + 1) {
+        const char *line = file->data + at;
+        length = strcspn(line, "\r\n");
         if (length && strncmp(line, "#version", 8) != 0)
             OM_TRY(om_bpe_add_spaced_merge(&t->bpe, &t->vocab, line, length, rank++, error));
     }

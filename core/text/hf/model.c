@@ -11,7 +11,8 @@ typedef struct table {
 
 typedef struct reader {
     omni_tokenizer *tokenizer;
-    om_bytes file, string;
+    om_bytes file, string, outline;
+    const char *copied; /* how much of the file `outline` stands for */
     om_scan scan;
     json_object *root, *model; /* all the other members */
     table vocab, merges;
@@ -37,30 +38,23 @@ static omni_status read_key(reader *r)
     return check(r);
 }
 
-static omni_status read_outline(reader *r, json_object *object)
+/* Finds the tables, and copies the text before each to `outline`, with 0 in its place. */
+static omni_status find_tables(reader *r, bool in_model)
 {
     for (size_t i = 0; om_scan_next(&r->scan, "{}", i); i++) {
         OM_TRY(read_key(r));
         const char *key = r->string.data, *start = r->scan.at;
-        if (object == r->root && strcmp(key, "model") == 0) {
-            OM_TRY(read_outline(r, r->model));
+        if (!in_model && strcmp(key, "model") == 0) {
+            OM_TRY(find_tables(r, true));
             continue;
         }
         size_t count = om_scan_skip(&r->scan);
         OM_TRY(check(r));
-        if (object == r->model && (strcmp(key, "vocab") == 0 || strcmp(key, "merges") == 0)) {
+        if (in_model && (strcmp(key, "vocab") == 0 || strcmp(key, "merges") == 0)) {
             *(*key == 'v' ? &r->vocab : &r->merges) = (table){start, OM_MIN(count, OM_MAX_TOKENS)};
-            continue;
-        }
-        json_object *value;
-        omni_status status = om_json_parse(start, r->scan.at - start, &value, r->error);
-        if (status) {
-            om_error_prefix(r->error, "%s", key);
-            return status;
-        }
-        if (json_object_object_add(object, key, value)) {
-            json_object_put(value);
-            return om_no_memory(r->error);
+            om_bytes_add(&r->outline, r->copied, start - r->copied);
+            om_bytes_add_text(&r->outline, "0");
+            r->copied = r->scan.at;
         }
     }
     return check(r);
@@ -174,12 +168,14 @@ static omni_status read_vocab_alone(reader *r)
 
 static omni_status read_all(reader *r)
 {
-    r->root = json_object_new_object();
-    r->model = json_object_new_object();
-    if (!r->root || !r->model)
-        return om_no_memory(r->error);
-    OM_TRY(read_outline(r, r->root));
+    r->copied = r->file.data;
+    OM_TRY(find_tables(r, false));
     OM_TRY(check_end(r));
+    om_bytes_add_text(&r->outline, r->copied);
+    if (r->outline.failed)
+        return om_no_memory(r->error);
+    OM_TRY(om_json_parse(r->outline.data, r->outline.length, &r->root, r->error));
+    r->model = om_json_get(r->root, "model");
     OM_TRY(read_model(r));
     json_object *added = om_json_get(r->root, "added_tokens");
     if (added && !json_object_is_type(added, json_type_array))
@@ -203,7 +199,7 @@ static omni_status read_file(omni_tokenizer *tokenizer, const char *path,
     if (status)
         om_error_prefix(error, "%s", path);
     json_object_put(r.root);
-    json_object_put(r.model);
+    om_bytes_free(&r.outline);
     om_bytes_free(&r.file);
     om_bytes_free(&r.string);
     return status;

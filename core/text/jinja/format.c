@@ -22,6 +22,7 @@ static char take(reader *r, const char *set)
 {
     if (r->at == r->text.length || !r->text.text[r->at] || !strchr(set, r->text.text[r->at]))
         return 0;
+    jinja_spend(r->j, 1);
     return r->text.text[r->at++];
 }
 

@@ -74,8 +74,11 @@ ptrdiff_t jinja_find(jinja *j, value text, value part, size_t from)
 ptrdiff_t jinja_find_last(jinja *j, value text, value part)
 {
     ptrdiff_t at = (ptrdiff_t)text.length - (ptrdiff_t)part.length;
-    for (; at >= 0 && memcmp(text.text + at, part.text, part.length) != 0; at--)
+    for (; at >= 0; at--) {
         jinja_spend(j, 1 + part.length / 16);
+        if (memcmp(text.text + at, part.text, part.length) == 0)
+            break;
+    }
     return OM_MAX(at, -1);
 }
 
