@@ -5,6 +5,13 @@
 #include <math.h>
 #include <string.h>
 
+/* A head was written by a product's task, as often as not on another core. */
+static void fetch_head(const cpu_head *head, const cpu_value *value, uint32_t row, size_t column)
+{
+    for (size_t i = 0; row < value->rows && i < head->size; i += LINE_FLOATS)
+        __builtin_prefetch(plain_row(value, row) + column + i);
+}
+
 /* ---- Storing keys and values: a task is one KV head ---- */
 
 static void store_task(const void *context, uint32_t task, uint32_t worker)
@@ -21,6 +28,8 @@ static void store_task(const void *context, uint32_t task, uint32_t worker)
         const omni_segment *segment = segment_of(program->step, row);
         uint32_t slot = slot_of(segment, row);
         uint8_t *page = cpu_pool_page(program->pool, op, segment, slot, task);
+        fetch_head(head, &job->in, row + 2, at);
+        fetch_head(head, &values, row + 2, at);
         float scale = tier->encode_head(
             op, head, plain_row(&job->in, row) + at, cpu_vector_at(program->weights, op->weight),
             rope_angles(op, program->step, head->rope_size, row), scratch->row, scratch->codes);
@@ -86,6 +95,7 @@ static void encode_queries(const unit *u)
     for (uint32_t q = 0; q < u->queries; q++) {
         uint32_t row = u->tile->first_row + q / u->job->group,
                  source = step_row(op, program->step, row);
+        fetch_head(head, &u->job->common.in, row + 2, query_column(u, q));
         float scale = program->device->tier->encode_head(
             op, head, plain_row(&u->job->common.in, row) + query_column(u, q),
             cpu_vector_at(program->weights, op->weight),
@@ -139,11 +149,12 @@ static void write_results(const unit *u)
         uint32_t row = u->tile->first_row + q / u->job->group;
         size_t column = query_column(u, q);
         float *result = head->size % STEP ? plain_row(out, row) + column : u->scratch->row;
-        if (state->total == 0)
+        const float total = state->total;
+        if (total == 0)
             memset(result, 0, head->size * sizeof *result);
         else
             for (size_t i = 0; i < head->size; i++)
-                result[i] = state->sums[i] * (1 / state->total);
+                result[i] = state->sums[i] * (1 / total);
         if (head->size % STEP == 0)
             u->program->device->tier->emit(out, row, column / STEP, head->size / STEP, result);
     }

@@ -1,7 +1,7 @@
 # Each tier's name, macros and instruction set, in the order of tiers.c.
 cpu_tiers = {'portable': [[], []]}
 if host_machine.cpu_family() == 'x86_64'
-  avx2 = ['-mavx2', '-mfma', '-mf16c']
+  avx2 = ['-mavx2', '-mfma', '-mf16c', '-mprfchw']
   cpu_tiers += {
     'avx2': [['-DTIER_AVX2'], avx2],
     'avxvnni': [['-DTIER_AVX2', '-DTIER_VNNI'], avx2 + ['-mavxvnni']],
@@ -21,7 +21,10 @@ kernel_sources = files(
   'kernels/product.c', 'kernels/rows.c', 'kernels/tier.c',
 )
 kernel_args = ['-fno-math-errno', '-fno-strict-aliasing']
-if 'neon' in cpu_tiers and cc.get_id() == 'gcc'
+if 'avx2' in cpu_tiers and cc.get_id() == 'gcc'
+  # Keeps operations in the order in which they are written.
+  kernel_args += '-fno-tree-ter'
+elif 'neon' in cpu_tiers and cc.get_id() == 'gcc'
   # Scheduling before registers are allocated spills the sums.
   kernel_args += '-fno-schedule-insns'
 endif

@@ -1,17 +1,19 @@
 /* Attention over one span: scores and weighted values are both int16 products of the same shape. */
 #include "cpu/kernels/tier.h"
 
-enum { PAGE = OMNI_PAGE_TOKENS };
+/* Products that wait for their additions take registers from the sums. */
+enum { PAGE = OMNI_PAGE_TOKENS, QUERY_ROWS = DOT_LAG ? CODE_ROWS : FLOAT_ROWS };
 
-/* Up to FLOAT_ROWS queries, and the pages of the span that any of them sees. */
+/* Up to QUERY_ROWS queries, and the pages of the span that any of them sees. */
 typedef struct {
     const cpu_span *span;
     const cpu_query *queries;
     const int16_t *codes;
     cpu_partial *partials;
     size_t first_page, end_page;
-    _Alignas(64) float scores[FLOAT_ROWS][SPAN];
-    _Alignas(64) int16_t weights[FLOAT_ROWS][SPAN];
+    const uint8_t *const *next_pages; /* of the next tile */
+    _Alignas(64) float scores[QUERY_ROWS][SPAN];
+    _Alignas(64) int16_t weights[QUERY_ROWS][SPAN];
 } tile;
 
 /* What is fetched meanwhile: the same part of each page of a span, as streams side by side. */
@@ -31,11 +33,10 @@ INLINE void add_pair(const int rows, const int word_codes, const uint8_t *panel,
     }
     UNROLL
     for (int r = 0; r < rows; r++) {
-        input_word both = word_at(a + r * stride, pair);
-        sums[r][0] = dot_i16(sums[r][0], w[0], both);
-        sums[r][1] = dot_i16(sums[r][1], w[1], both);
-        PIN(sums[r][0]);
-        PIN(sums[r][1]);
+        begun_dot begun[2];
+        begin_dots(true, w, word_at(a + r * stride, pair), begun);
+        sums[r][0] = end_dot(true, sums[r][0], begun[0]);
+        sums[r][1] = end_dot(true, sums[r][1], begun[1]);
     }
 }
 
@@ -86,16 +87,16 @@ INLINE void score_keys(const int rows, const int word_codes, tile *t)
 static void find_scores(tile *t, uint32_t rows)
 {
     if (t->span->head->word_codes == 2) {
-        WITH_CONSTANT_ROWS(rows, FLOAT_ROWS, score_keys, 2, t)
+        WITH_CONSTANT_ROWS(rows, QUERY_ROWS, score_keys, 2, t)
     } else {
-        WITH_CONSTANT_ROWS(rows, FLOAT_ROWS, score_keys, 4, t)
+        WITH_CONSTANT_ROWS(rows, QUERY_ROWS, score_keys, 4, t)
     }
 }
 
 INLINE void sum_values(const int rows, const int word_codes, tile *t)
 {
     const cpu_head *head = t->span->head;
-    fetch ahead = {t->span->next_pages, 0};
+    fetch ahead = {t->next_pages, 0};
     for (size_t at = 0; at < head->size; at += PANEL) {
         vi sums[ROW_UNIT][2];
         clear(rows, sums);
@@ -123,49 +124,70 @@ INLINE vi visible_lanes(const cpu_span *span, const cpu_query *query, size_t key
     return visible;
 }
 
-INLINE vf in_bits(vf product, const cpu_query *query, float cap)
+/* A score in bits is this times what `capped` gives. */
+INLINE float bits_factor(const cpu_query *query, float cap)
 {
-    vf x = product * query->scale;
-    return (cap != 0 ? cap_f(x, cap) : x) * (float)M_LOG2E;
+    return (cap != 0 ? 1 : query->scale) * (float)M_LOG2E;
 }
 
-/* Turns a row of scores into int16 weights that include the values' scales. Hidden keys, whose page
- * may hold anything, get exactly 0. `plain` says that the span is whole, all visible and uncapped. */
-INLINE void softmax(const bool plain, tile *t, size_t r)
+INLINE vf capped(vf product, const cpu_query *query, float cap)
 {
+    return cap != 0 ? cap_f(product * query->scale, cap) : product;
+}
+
+/* Turns the scores into int16 weights that include the values' scales. Hidden keys, whose page may
+ * hold anything, get exactly 0. `plain` says that the span is whole, all visible and uncapped. Each
+ * pass takes every row, so that none waits for a sum across the lanes. */
+INLINE void softmax(const bool plain, tile *t, size_t rows)
+{
+    enum { TOGETHER = 2 };
     const cpu_span *span = t->span;
-    const cpu_query *query = &t->queries[r];
     const size_t first = plain ? 0 : t->first_page * PAGE, end = plain ? SPAN : t->end_page * PAGE;
-    float *scores = t->scores[r];
-    vi visible[SPAN / LANES];
-    vf most = splat_f(-INFINITY);
-    for (size_t key = first; key < end; key += LANES) {
-        vf x = in_bits(load_f(scores + key), query, plain ? 0 : span->cap);
-        visible[key / LANES] = plain ? splat_i(-1) : visible_lanes(span, query, key);
-        store_f(scores + key, x);
-        most = max_f(most, plain ? x : select_f(visible[key / LANES], x, most));
-    }
-    float top = top_f(most);
-    vf total = {0}, mass = {0};
-    for (size_t key = first; key < end; key += LANES) {
-        const float *value_scales = (const float *)span->pages[key / PAGE] + PAGE + key % PAGE;
-        vf share = exp2_f(load_f(scores + key) - top), weight = share * load_f(value_scales);
-        if (!plain) {
-            share = (vf)((vi)share & visible[key / LANES]);
-            weight = (vf)((vi)weight & visible[key / LANES]);
+    vi visible[QUERY_ROWS][SPAN / LANES];
+    float tops[QUERY_ROWS], masses[QUERY_ROWS];
+    for (size_t r = 0; r < rows; r++) {
+        vf most = splat_f(-INFINITY);
+        for (size_t key = first; key < end; key += LANES) {
+            vf x = load_f(&t->scores[r][key]);
+            if (!plain) {
+                visible[r][key / LANES] = visible_lanes(span, &t->queries[r], key);
+                x = select_f(visible[r][key / LANES], capped(x, &t->queries[r], span->cap),
+                             splat_f(-INFINITY));
+                store_f(&t->scores[r][key], x);
+            }
+            most = max_f(most, x);
         }
-        total += share;
-        mass += weight;
-        store_f(scores + key, weight);
+        tops[r] = top_f(most);
     }
-    float all = sum_f(mass), inverse = all > 1e-30f ? CODE_NORM / all : 0;
-    for (size_t key = first; key < end; key += PANEL)
-        store_i16(&t->weights[r][key], round_i(load_f(scores + key) * inverse),
-                  round_i(load_f(scores + key + LANES) * inverse));
-    cpu_partial *partial = partial_at(t->partials, span->head, r);
-    partial->most = top;
-    partial->total = sum_f(total);
-    partial->factor = all * (1.0f / CODE_NORM);
+    for (size_t r = 0; r < rows; r++) {
+        const float factor = bits_factor(&t->queries[r], plain ? 0 : span->cap), top = tops[r];
+        vf total = {0}, mass = {0}, shares[TOGETHER];
+        for (size_t key = first; key < end; key += (size_t)TOGETHER * LANES) {
+            const float *value_scales = (const float *)span->pages[key / PAGE] + PAGE + key % PAGE;
+            float *scores = &t->scores[r][key];
+            EACH (v, TOGETHER)
+                shares[v] = (load_f(scores + (size_t)v * LANES) - top) * factor;
+            exp2_each(TOGETHER, shares);
+            EACH (v, TOGETHER) {
+                vi seen = plain ? splat_i(-1) : visible[r][key / LANES + v];
+                vf weight = (vf)((vi)(shares[v] * load_f(value_scales + (size_t)v * LANES)) & seen);
+                total += (vf)((vi)shares[v] & seen);
+                mass += weight;
+                store_f(scores + (size_t)v * LANES, weight);
+            }
+        }
+        cpu_partial *partial = partial_at(t->partials, span->head, r);
+        masses[r] = sum_f(mass);
+        partial->most = top * factor;
+        partial->total = sum_f(total);
+        partial->factor = masses[r] * (1.0f / CODE_NORM);
+    }
+    for (size_t r = 0; r < rows; r++)
+        masses[r] = masses[r] > 1e-30f ? CODE_NORM / masses[r] : 0;
+    for (size_t r = 0; r < rows; r++)
+        for (size_t key = first; key < end; key += PANEL)
+            store_i16(&t->weights[r][key], round_i(load_f(&t->scores[r][key]) * masses[r]),
+                      round_i(load_f(&t->scores[r][key + LANES]) * masses[r]));
 }
 
 /* False if the queries see nothing of the span. */
@@ -185,7 +207,7 @@ void TIERED(score)(const cpu_span *span, float *scores)
     find_pages(&t, 1);
     find_scores(&t, 1);
     for (size_t key = t.first_page * PAGE; key < t.end_page * PAGE; key += LANES)
-        store_f(scores + key, in_bits(load_f(&t.scores[0][key]), t.queries, span->cap));
+        store_f(scores + key, capped(load_f(&t.scores[0][key]), t.queries, span->cap) * bits_factor(t.queries, span->cap));
 }
 
 static void attend_tile(tile *t, uint32_t rows)
@@ -198,18 +220,15 @@ static void attend_tile(tile *t, uint32_t rows)
         return;
     }
     find_scores(t, rows);
-    for (size_t r = 0; r < rows; r++) {
-        const cpu_query *query = &t->queries[r];
-        if (query->first <= start && query->last + 1 >= start + SPAN && !span->key_mask &&
-            span->cap == 0)
-            softmax(true, t, r);
-        else
-            softmax(false, t, r);
-    }
+    if (t->queries[rows - 1].first <= start && t->queries[0].last + 1 >= start + SPAN &&
+        !span->key_mask && span->cap == 0)
+        softmax(true, t, rows);
+    else
+        softmax(false, t, rows);
     if (span->head->word_codes == 2) {
-        WITH_CONSTANT_ROWS(rows, FLOAT_ROWS, sum_values, 2, t)
+        WITH_CONSTANT_ROWS(rows, QUERY_ROWS, sum_values, 2, t)
     } else {
-        WITH_CONSTANT_ROWS(rows, FLOAT_ROWS, sum_values, 4, t)
+        WITH_CONSTANT_ROWS(rows, QUERY_ROWS, sum_values, 4, t)
     }
 }
 
@@ -217,11 +236,12 @@ void TIERED(attend)(const cpu_span *span, cpu_partial *partials)
 {
     tile t;
     t.span = span;
-    for (size_t first = 0; first < span->count; first += FLOAT_ROWS) {
+    for (size_t first = 0; first < span->count; first += QUERY_ROWS) {
         t.queries = span->queries + first;
         t.codes = span->codes + first * span->head->padded;
         t.partials = partial_at(partials, span->head, first);
-        attend_tile(&t, MIN(FLOAT_ROWS, span->count - first));
+        t.next_pages = first + QUERY_ROWS < span->count ? span->pages : span->next_pages;
+        attend_tile(&t, MIN(QUERY_ROWS, span->count - first));
     }
 }
 

@@ -2,7 +2,6 @@
 #include <immintrin.h>
 
 enum { FLOAT_ROWS = 6, CODE_ROWS = 4, REGISTERS = 16 };
-#define PIN(v) __asm__("" : "+x"(v))
 
 #define fma_f(a, b, c) ((vf)_mm256_fmadd_ps(a, b, c))
 #define max_f _mm256_max_ps
@@ -46,20 +45,18 @@ INLINE void store_i16(int16_t *to, vi a, vi b)
 
 #ifdef TIER_VNNI
 #define BYTES BYTES_OFFSET
+#define PIN(v) __asm__("" : "+x"(v))
 #define dot_i16(sum, a, b) ((vi)_mm256_dpwssd_avx_epi32((__m256i)(sum), (__m256i)(a), (__m256i)(b)))
 #define dot_bytes(sum, w, a) ((vi)_mm256_dpbusd_avx_epi32((__m256i)(sum), (__m256i)(w), (__m256i)(a)))
 #else
 #define BYTES BYTES_WIDENED
 #define NARROW_SUMS
+#define SEPARATE_ADDS
+#define PIN(v) __asm__ volatile("" : "+x"(v))
 
 INLINE vi dot_i16(vi sum, vi a, vi b)
 {
     return sum + (vi)_mm256_madd_epi16((__m256i)a, (__m256i)b);
-}
-
-INLINE vi dot_bytes(vi sum, vi w, vi a)
-{
-    return (vi)_mm256_add_epi16((__m256i)sum, _mm256_maddubs_epi16((__m256i)w, (__m256i)a));
 }
 
 INLINE vi widen_sums(vi start, vi sum)

@@ -22,27 +22,26 @@ INLINE void dot_group(const int rows, const shape s, const bool strip, const sou
 #endif
     const bool narrow = SMALL_RUN(s.bits) != 0 && !is_wide(s);
     const int run = narrow ? MIN(count, SMALL_RUN(s.bits)) : count;
-    vi partial[CODE_ROWS][2];
+    vi partial[CODE_ROWS][2], w[2];
+    begun_dot begun[DOT_LAG + 1][2];
     UNROLL
-    for (int n = 0; n < count; n++) {
-        const int i = part * count + n;
-        vi w[2];
-        UNROLL
-        for (int h = 0; h < 2; h++)
-            w[h] = strip ? load_i(from->words + strip_offset(i, vector + h))
-                         : load_operand(s, from, vector + h, i);
-        UNROLL
-        for (int r = 0; r < rows; r++) {
-            input_word a = word_at(in + r * input_bytes(s), i);
-            UNROLL
-            for (int h = 0; h < 2; h++) {
-                vi sum = n % run ? partial[r][h] : (vi){0};
-                sum = is_wide(s) ? dot_i16(sum, w[h], a) : dot_bytes(sum, w[h], a);
-                PIN(sum);
-                partial[r][h] = sum;
-                if ((n + 1) % run == 0)
-                    dots[r][h] = narrow ? widen_sums(n < run ? (vi){0} : dots[r][h], sum) : sum;
-            }
+    for (int k = 0; k < count * rows + DOT_LAG; k++) {
+        const int i = part * count + k / rows, late = k - DOT_LAG, n = late / rows, r = late % rows;
+        if (k < count * rows && k % rows == 0) {
+            EACH (h, 2)
+                w[h] = strip ? load_i(from->words + strip_offset(i, vector + h))
+                             : load_operand(s, from, vector + h, i);
+        }
+        if (k < count * rows)
+            begin_dots(is_wide(s), w, word_at(in + k % rows * input_bytes(s), i),
+                       begun[k % (DOT_LAG + 1)]);
+        if (late < 0)
+            continue;
+        EACH (h, 2) {
+            vi sum = n % run ? partial[r][h] : (vi){0};
+            partial[r][h] = sum = end_dot(is_wide(s), sum, begun[late % (DOT_LAG + 1)][h]);
+            if ((n + 1) % run == 0)
+                dots[r][h] = narrow ? widen_sums(n < run ? (vi){0} : dots[r][h], sum) : sum;
         }
     }
 }
@@ -77,11 +76,13 @@ INLINE void add_group(const int rows, const shape s, const bool strip, const sou
         UNROLL
         for (int h = 0; h < 2; h++) {
             vf x = to_float(dots[r][h]), sum = sums[r][vector + h];
+            if (s.has_min)
+                sum = fma_f(min[h], offset, sum);
             if (is_half(s))
                 sum = fma_f(x, unit, sum);
             else
                 sum = fma_f(zero(s) ? fma_f(x, unit, offset) : x * unit, scale[h], sum);
-            sums[r][vector + h] = s.has_min ? fma_f(min[h], offset, sum) : sum;
+            sums[r][vector + h] = sum;
         }
     }
 }

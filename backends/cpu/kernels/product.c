@@ -40,33 +40,55 @@ INLINE vf gelu(vf x)
     UNROLL
     for (size_t i = 0; i < sizeof terms / sizeof *terms; i++)
         sum = (sum + terms[i]) * t;
-    vf tail = 0.5f * sum * exp2_f(z * z * (float)-M_LOG2E);
+    z = z * z * (float)-M_LOG2E;
+    exp2_each(1, &z);
+    vf tail = 0.5f * sum * z;
     return x * select_f(x < 0, tail, 1 - tail);
 }
 
-INLINE vf activate(uint32_t activation, vf x)
+INLINE void activate(const uint32_t activation, step_sums *sums, size_t rows)
 {
-    switch (activation) {
-    case OMNI_SILU:
-        return logistic_f(x, x);
-    case OMNI_GELU_TANH:
-        return logistic_f(x, x * (1.5957691f + 0.07135482f * x * x));
-    case OMNI_GELU:
-        return gelu(x);
-    case OMNI_RELU:
-        return max_f((vf){0}, x);
-    default:
-        return x;
+    for (size_t r = 0; r < rows; r++) {
+        step_sums x, y;
+        EACH (v, STEP_VECTORS) {
+            x[v] = y[v] = sums[r][v];
+            if (activation == OMNI_GELU_TANH)
+                y[v] *= 1.5957691f + 0.07135482f * x[v] * x[v];
+        }
+        if (activation == OMNI_SILU || activation == OMNI_GELU_TANH)
+            logistic_each(STEP_VECTORS, x, y);
+        EACH (v, STEP_VECTORS)
+            sums[r][v] = activation == OMNI_GELU   ? gelu(x[v])
+                         : activation == OMNI_RELU ? (vf)max_f((vf){0}, x[v])
+                                                   : x[v];
+    }
+}
+
+/* Where a tile's results go. Another core may have those lines, so they are sent for meanwhile. */
+INLINE void fetch_results(const cpu_product *p, size_t first_row, size_t rows, size_t column)
+{
+    const cpu_value *out = &p->out;
+    for (size_t row = first_row; row < first_row + rows; row++) {
+        size_t at = row * out->stride + column * STEP;
+        if (p->residual && p->residual != out->plain)
+            prefetch((const uint8_t *)(p->residual + at), sizeof(step_sums));
+        for (size_t i = 0; out->plain && i < STEP; i += 64 / sizeof(float))
+            __builtin_prefetch(out->plain + at + i, 1);
+        EACH (form, FORM_COUNT)
+            if (out->staged[form])
+                __builtin_prefetch(staged_at(out, form, row, column), 1);
     }
 }
 
 /* Pieces are cut so that each stays in L1 while all the tiles pass. */
-static void sum_band(const cpu_value *in, const cpu_matrix *weight, size_t band, size_t first_row,
-                     size_t rows, uint8_t *strip, step_sums *sums)
+static void sum_band(const cpu_product *p, const cpu_matrix *weight, size_t first_row, size_t rows,
+                     size_t column, uint8_t *strip, step_sums *sums)
 {
+    const cpu_value *in = &p->in;
+    size_t band = p->matrix * weight->bands + column;
     const cpu_kernels *kernels = weight->kernels;
     size_t height = tile_rows(weight->form), bytes = form_step_bytes(weight->form);
-    size_t stripped = kernels->unpack && rows >= 2 * height ? rows / height : 0;
+    size_t stripped = kernels->unpack && rows >= MIN(3 * height, ROW_UNIT) ? rows / height : 0;
     size_t steps = weight->form == FORM_Q8 && weight->desc->format.group == STEP ? 16 : 8;
     steps =
         rows <= height ? weight->steps : divide_up(weight->steps, divide_up(weight->steps, steps));
@@ -79,6 +101,8 @@ static void sum_band(const cpu_value *in, const cpu_matrix *weight, size_t band,
             size_t own = MIN(height, rows - row);
             const uint8_t *at =
                 tile_at(in, weight->form, first_row + row) + piece.first * own * bytes;
+            if (piece.end == weight->steps && (!p->weight2 || weight == p->weight2))
+                fetch_results(p, first_row + row, own, column);
             if (tile < stripped)
                 kernels->strip(&piece, strip, at, tile, sums + row);
             else
@@ -95,7 +119,7 @@ static void multiply(const cpu_product *p, size_t which, size_t first_row, size_
     size_t band = p->matrix * weight->bands + column;
     const float *bias = which ? p->bias2 : p->bias, *adapted = p->adapted[which],
                 *units = units_of(weight, band);
-    sum_band(&p->in, weight, band, first_row, rows, strip, sums);
+    sum_band(p, weight, first_row, rows, column, strip, sums);
     for (size_t r = 0; units && r < rows; r++)
         for (size_t v = 0; v < STEP_VECTORS; v++)
             sums[r][v] *= load_f(units + v * LANES);
@@ -110,20 +134,24 @@ static void multiply(const cpu_product *p, size_t which, size_t first_row, size_
 static void finish(const cpu_product *p, size_t first_row, size_t rows, size_t column,
                    step_sums *sums, step_sums *factors)
 {
-    const omni_op op = *p->op;
-    const float *residual =
-        p->residual ? p->residual + first_row * p->out.stride + column * STEP : NULL;
-    bool gated = p->weight2;
-    for (size_t r = 0; r < rows; r++) {
-        if (residual)
-            prefetch((const uint8_t *)(residual + (r + ROW_UNIT) * p->out.stride), sizeof *sums);
-        for (size_t v = 0; v < STEP_VECTORS; v++) {
-            vf x = activate(op.activation, sums[r][v]);
-            x *= gated ? factors[r][v] : splat_f(op.scale);
-            if (op.cap != 0)
-                x = cap_f(x, op.cap);
-            sums[r][v] = residual ? x + load_f(residual + r * p->out.stride + v * LANES) : x;
-        }
+    const omni_op *op = p->op;
+    if (op->activation == OMNI_SILU)
+        activate(OMNI_SILU, sums, rows);
+    else if (op->activation != OMNI_IDENTITY)
+        activate(op->activation, sums, rows);
+    for (size_t r = 0; p->weight2 && r < rows; r++) {
+        EACH (v, STEP_VECTORS)
+            sums[r][v] *= factors[r][v];
+    }
+    const float scale = p->weight2 ? 1 : op->scale, cap = op->cap;
+    for (size_t r = 0; (scale != 1 || cap != 0) && r < rows; r++)
+        for (size_t v = 0; v < STEP_VECTORS; v++)
+            sums[r][v] = cap != 0 ? cap_f(sums[r][v] * scale, cap) : sums[r][v] * scale;
+    const size_t stride = p->out.stride;
+    const float *residual = p->residual ? p->residual + first_row * stride + column * STEP : NULL;
+    for (size_t r = 0; residual && r < rows; r++, residual += stride) {
+        EACH (v, STEP_VECTORS)
+            sums[r][v] += load_f(residual + (size_t)v * LANES);
     }
     TIERED(emit_column)(&p->out, first_row, rows, column, (const float *)sums);
 }

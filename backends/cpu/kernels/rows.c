@@ -11,100 +11,116 @@ INLINE float peak_of_step(const float *in)
     return ((vf)splat_i(top_i(sizes)))[0];
 }
 
-INLINE void step_to_i16(const float *in, cpu_i16 *out)
+/* The greatest magnitude that the form must hold. For int16, that may be half of their sum. */
+INLINE float reach_of_step(const cpu_form form, const float *in)
 {
+    float most = peak_of_step(in);
+    if (form == FORM_Q8)
+        return most;
     vf sizes = {0};
     UNROLL
     for (size_t v = 0; v < STEP_VECTORS; v++)
         sizes += (vf)(load_i(in + v * LANES) & INT32_MAX);
-    float total = sum_f(sizes) / 2, most = peak_of_step(in), size = total > most ? total : most;
+    float total = sum_f(sizes) / 2;
+    return total > most ? total : most;
+}
+
+INLINE void step_to_i16(const float *in, float reach, cpu_i16 *out)
+{
     /* A power of two, so that inputs of few bits stay exact. The margin is for the rounding. */
-    vu exponent = (vu)splat_f(MAX(0x1p-110f, size) * (1 + 0x1p-10f)) & 0x7f800000;
+    vu exponent = (vu)splat_f(MAX(0x1p-110f, reach) * (1 + 0x1p-10f)) & 0x7f800000;
     vf inverse = (vf)(((254U + 14) << 23) - exponent);
     UNROLL
     for (size_t i = 0; i < STEP; i += PANEL)
         store_pairs(out->codes + i, load_f(in + i) * inverse, load_f(in + i + LANES) * inverse);
-    out->scale = size < INFINITY ? ((vf)exponent)[0] * 0x1p-14f : NAN;
+    out->scale = reach < INFINITY ? ((vf)exponent)[0] * 0x1p-14f : NAN;
 }
 
-INLINE void quantise_step(const float *in, cpu_q8 *out)
+/* Returns terms of the sums of the codes' halves, the second above the first. */
+INLINE vi step_to_q8(const float *in, float inverse, cpu_q8 *out)
 {
-    float most = peak_of_step(in);
-    float inverse = most > 1e-30f ? 127 / most : 0;
     vi codes[STEP_VECTORS];
-    vu halves = {0}; /* the sum of the second half above that of the first */
-    UNROLL
-    for (size_t v = 0; v < STEP_VECTORS; v++) {
-        codes[v] = round_i(load_f(in + v * LANES) * inverse);
-        halves += (vu)codes[v] << (v < STEP_VECTORS / 2 ? 0 : 16);
+    vu halves[2] = {0};
+    EACH (v, STEP_VECTORS) {
+        codes[v] = round_i(load_f(in + (size_t)v * LANES) * inverse);
+        halves[v >= STEP_VECTORS / 2] += (vu)codes[v];
     }
     UNROLL
     for (size_t v = 0; v < STEP_VECTORS; v += 2)
         store_i8(out->codes + v * LANES, codes[v], codes[v + 1]);
-    uint32_t both = sum_i((vi)halves);
-    int32_t first = (int16_t)both, second = (int16_t)((both - first) >> 16);
-    out->scale = most * (1.0f / 127);
-    out->offset = out->scale * (float)(-STEP_ZERO * (first + second));
-    out->half_offsets[0] = out->scale * (float)(-HALF_ZERO * first);
-    out->half_offsets[1] = out->scale * (float)(-HALF_ZERO * second);
+    return (vi)(halves[0] + (halves[1] << 16));
 }
 
-/* `count` steps, to places `apart` steps from each other. */
-INLINE void stage_run(const cpu_form form, const float *in, size_t count, uint8_t *to, size_t apart)
+/* Up to RUN steps, to the places in `to`. Each pass is short, so a core overlaps several steps. */
+enum { RUN = 2 * ROW_UNIT };
+
+INLINE void stage_run(const cpu_form form, const float *in, size_t count, uint8_t *const *to)
 {
-    for (size_t i = 0; i < count; i++, in += STEP, to += apart * form_step_bytes(form)) {
-        if (form == FORM_Q8)
-            quantise_step(in, (cpu_q8 *)to);
-        if (form == FORM_I16)
-            step_to_i16(in, (cpu_i16 *)to);
-        if (form == FORM_F32)
-            memcpy(to, in, STEP * sizeof *in);
+    for (size_t i = 0; form == FORM_F32 && i < count; i++)
+        memcpy(to[i], in + i * STEP, STEP * sizeof *in);
+    if (form == FORM_F32)
+        return;
+    float reaches[RUN], inverses[RUN];
+    int32_t sums[RUN];
+    for (size_t i = 0; i < count; i++)
+        reaches[i] = reach_of_step(form, in + i * STEP);
+    for (size_t i = 0; form == FORM_I16 && i < count; i++)
+        step_to_i16(in + i * STEP, reaches[i], (cpu_i16 *)to[i]);
+    if (form == FORM_I16)
+        return;
+    for (size_t i = 0; i < count; i++)
+        inverses[i] = reaches[i] > 1e-30f ? 127 / reaches[i] : 0;
+    for (size_t i = 0; i < count; i++)
+        sums[i] = sum_i(step_to_q8(in + i * STEP, inverses[i], (cpu_q8 *)to[i]));
+    for (size_t i = 0; i < count; i++) {
+        cpu_q8 *out = (cpu_q8 *)to[i];
+        int32_t first = (int16_t)sums[i], second = (sums[i] - first) >> 16;
+        out->scale = reaches[i] * (1.0f / 127);
+        out->offset = out->scale * (float)(-STEP_ZERO * (first + second));
+        out->half_offsets[0] = out->scale * (float)(-HALF_ZERO * first);
+        out->half_offsets[1] = out->scale * (float)(-HALF_ZERO * second);
     }
-}
-
-/* Where a step of a row is staged. `height` receives that of its tile. */
-INLINE uint8_t *staged_at(const cpu_value *out, const cpu_form form, size_t row, size_t step,
-                          size_t *height)
-{
-    size_t top = row - row % tile_rows(form);
-    *height = MIN(tile_rows(form), out->rows - top);
-    return tile_at(out, form, top) + (step * *height + row - top) * form_step_bytes(form);
 }
 
 INLINE void put_plain(const cpu_value *out, size_t row, size_t step, const float *in)
 {
     float *to = out->plain + row * out->stride + step * STEP;
-    if ((step + 1) * STEP <= out->stride)
-        memcpy(to, in, STEP * sizeof *in);
-    else
+    if ((step + 1) * STEP > out->stride) {
         memcpy(to, in, (out->stride - step * STEP) * sizeof *in);
+        return;
+    }
+    EACH (v, STEP_VECTORS)
+        store_f(to + (size_t)v * LANES, load_f(in + (size_t)v * LANES));
+}
+
+/* `count` steps, which lie along a row or down a column. */
+INLINE void emit_line(const bool down, const cpu_value out, size_t row, size_t step, size_t count,
+                      const float *in)
+{
+    for (size_t i = 0; out.plain && i < count; i++)
+        put_plain(&out, row + down * i, step + !down * i, in + i * STEP);
+    UNROLL
+    for (cpu_form form = 0; form < FORM_COUNT; form++)
+        for (size_t first = 0; out.staged[form] && first < count; first += RUN) {
+            uint8_t *to[RUN];
+            size_t run = MIN(RUN, count - first);
+            for (size_t i = first; i < first + run; i++) {
+                to[i - first] = staged_at(&out, form, row + down * i, step + !down * i);
+                __builtin_prefetch(to[i - first], 1);
+            }
+            stage_run(form, in + first * STEP, run, to);
+        }
 }
 
 void TIERED(emit)(const cpu_value *out, uint32_t row, uint32_t first, uint32_t steps, const float *in)
 {
-    for (size_t i = 0; out->plain && i < steps; i++)
-        put_plain(out, row, first + i, in + i * STEP);
-    UNROLL
-    for (cpu_form form = 0; form < FORM_COUNT; form++) {
-        size_t height;
-        if (!out->staged[form])
-            continue;
-        uint8_t *to = staged_at(out, form, row, first, &height);
-        stage_run(form, in, steps, to, height);
-    }
+    emit_line(false, *out, row, first, steps, in);
 }
 
 void TIERED(emit_column)(const cpu_value *out, size_t first_row, size_t rows, size_t column,
                          const float *in)
 {
-    for (size_t r = 0; out->plain && r < rows; r++)
-        put_plain(out, first_row + r, column, in + r * STEP);
-    UNROLL
-    for (cpu_form form = 0; form < FORM_COUNT; form++)
-        for (size_t r = 0, height; out->staged[form] && r < rows; r += height) {
-            uint8_t *to = staged_at(out, form, first_row + r, column, &height);
-            stage_run(form, in + r * STEP, height, to, 1);
-        }
+    emit_line(true, *out, first_row, column, rows, in);
 }
 
 /* Over whole steps. */

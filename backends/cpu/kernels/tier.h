@@ -15,6 +15,13 @@ INLINE uint8_t *tile_at(const cpu_value *value, cpu_form form, size_t row)
     return value->staged[form] + row * value->steps * form_step_bytes(form);
 }
 
+/* Where a step of a row is staged. */
+INLINE uint8_t *staged_at(const cpu_value *out, const cpu_form form, size_t row, size_t step)
+{
+    size_t top = row - row % tile_rows(form), height = MIN(tile_rows(form), out->rows - top);
+    return tile_at(out, form, top) + (step * height + row - top) * form_step_bytes(form);
+}
+
 /* The L2 norm of a head in int16, and the sum of a span of attention weights. */
 enum { CODE_NORM = 32760 };
 

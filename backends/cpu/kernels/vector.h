@@ -9,6 +9,7 @@
  *   word_at(from, i)             optional: an input_word, which is the `a` of the next two
  *   dot_i16(sum, w, a)           adds the products of pairs of int16
  *   dot_bytes(sum, w, a)         adds the products of quads of bytes, of which BYTES says more
+ *                                (with SEPARATE_ADDS, times_bytes and an addition stand in for it)
  *   widen_sums(start, sum)       with NARROW_SUMS, dot_bytes sums in int16, and this makes them
  *                                int32 after SMALL_RUN(bits) calls at most
  *   lookup(table, codes)         bytes under 16 through a table of 16
@@ -53,7 +54,7 @@ typedef uint16_t vus __attribute__((vector_size(VECTOR_BYTES)));
 #ifdef ROLLED
 #define UNROLL
 #else
-#define UNROLL _Pragma("GCC unroll 32")
+#define UNROLL _Pragma("GCC unroll 128")
 #endif
 /* Four copies of a panel's code would outgrow a core's cache of decoded instructions. */
 #ifdef TIER_NEON
@@ -140,6 +141,50 @@ typedef vi input_word;
 #define word_at(from, i) splat_word((const uint8_t *)(from) + (size_t)4 * (i))
 #endif
 
+/* A dot product in two parts, for a panel. A tier with SEPARATE_ADDS keeps more of its units busy if
+ * it multiplies twice, and then adds the two products from DOT_LAG inputs before. */
+#ifdef SEPARATE_ADDS
+enum { DOT_LAG = 1 };
+typedef vi begun_dot;
+
+INLINE void begin_dots(const bool wide, const vi w[2], input_word a, begun_dot begun[2])
+{
+    UNROLL
+    for (int h = 0; h < 2; h++) {
+        vi product = wide ? dot_i16((vi){0}, w[h], a) : times_bytes(w[h], a);
+        PIN(product);
+        begun[h] = product;
+    }
+}
+
+INLINE vi end_dot(const bool wide, vi sum, begun_dot product)
+{
+    sum = wide ? (vi)((vu)sum + (vu)product) : (vi)((vus)sum + (vus)product);
+    PIN(sum);
+    return sum;
+}
+#else
+enum { DOT_LAG = 0 };
+typedef struct {
+    vi w;
+    input_word a;
+} begun_dot;
+
+INLINE void begin_dots(const bool wide, const vi w[2], input_word a, begun_dot begun[2])
+{
+    (void)wide;
+    begun[0] = (begun_dot){w[0], a};
+    begun[1] = (begun_dot){w[1], a};
+}
+
+INLINE vi end_dot(const bool wide, vi sum, begun_dot terms)
+{
+    sum = wide ? dot_i16(sum, terms.w, terms.a) : dot_bytes(sum, terms.w, terms.a);
+    PIN(sum);
+    return sum;
+}
+#endif
+
 #ifdef NARROW_SUMS
 /* An int16 holds 16 products of a 4-bit code and an int8. */
 #define SMALL_RUN(bits) ((bits) <= 4 ? 8 : 8 >> ((bits)-4))
@@ -156,31 +201,54 @@ INLINE vi times_bytes(vi u, vi s)
 }
 #endif
 
-/* 2^x, within 2e-7, for x clamped to f32's normal range. */
-INLINE vf exp2_f(vf x)
+/* A long chain of operations fills a core's queues before the next chain is reached. So these take
+ * `count` vectors through each operation together. */
+#define EACH(v, count) UNROLL for (int v = 0; v < (count); v++)
+enum { MOST_TOGETHER = MAX(STEP_VECTORS, 4) };
+
+/* 2^x within 2e-7, for x up to 126. Under -126 it gives 2^-126. */
+INLINE void exp2_each(const int count, vf x[])
 {
-    x = min_f(splat_f(126), max_f(splat_f(-126), x));
-    /* Adding 1.5 * 2^23 leaves the nearest integer in the low bits. */
-    vf shifted = x + 0x1.8p23f, f = x - (shifted - 0x1.8p23f);
-    static const float taylor[] = {
-        1.5403530e-4f, 1.3333558e-3f, 9.6181291e-3f, 5.5504109e-2f, 2.4022651e-1f, 6.9314718e-1f, 1};
-    vf sum = splat_f(taylor[0]);
+    /* Adding this leaves the nearest integer, with f32's bias, in the low bits. */
+    const float shift = 0x1.8p23f + 127;
+    /* The polynomial of least relative error from -1/2 to 1/2. */
+    static const float terms[] = {1.32647272e-3f, 9.67151269e-3f, 5.55073374e-2f,
+                                  0.240222421f,   0.693146978f,   1};
+    vf shifted[MOST_TOGETHER], sum[MOST_TOGETHER];
+    EACH (v, count)
+        x[v] = max_f(splat_f(-126), x[v]);
+    EACH (v, count)
+        shifted[v] = x[v] + shift;
+    EACH (v, count)
+        sum[v] = shifted[v] - shift;
+    EACH (v, count)
+        x[v] -= sum[v];
     UNROLL
-    for (size_t i = 1; i < sizeof taylor / sizeof *taylor; i++)
-        sum = fma_f(sum, f, splat_f(taylor[i]));
-    return sum * (vf)(((vu)shifted + 127) << 23);
+    for (size_t i = 1; i < sizeof terms / sizeof *terms; i++) {
+        EACH (v, count)
+            sum[v] = fma_f(i > 1 ? sum[v] : splat_f(terms[0]), x[v], splat_f(terms[i]));
+    }
+    EACH (v, count)
+        x[v] = sum[v] * (vf)((vu)shifted[v] << 23);
 }
 
-/* x / (1 + e^-y) */
-INLINE vf logistic_f(vf x, vf y)
+/* x / (1 + e^-y), in place of x. It spoils y. */
+INLINE void logistic_each(const int count, vf x[], vf y[])
 {
-    return x / (1 + exp2_f(y * (float)-M_LOG2E));
+    EACH (v, count)
+        y[v] = min_f(splat_f(126), y[v] * (float)-M_LOG2E);
+    exp2_each(count, y);
+    EACH (v, count)
+        x[v] /= 1 + y[v];
 }
 
 /* cap * tanh(x / cap) */
 INLINE vf cap_f(vf x, float cap)
 {
-    return logistic_f(splat_f(2 * cap), x * (2 / cap)) - cap;
+    vf whole = splat_f(2 * cap);
+    x *= 2 / cap;
+    logistic_each(1, &whole, &x);
+    return whole - cap;
 }
 
 /* Calls `kernel(rows, ...)` with `rows`, from 1 to `most`, as a constant. */
