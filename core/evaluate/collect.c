@@ -75,6 +75,16 @@ static void take_hidden(om_evaluation *e, size_t index, const float *hidden)
         e->outputs[OM_OUT_POOLED_MEAN][pooled + i] += hidden[i];
 }
 
+static void take_hidden_states(om_evaluation *e, size_t index, size_t row)
+{
+    size_t width = e->model->hidden_size, layers = (size_t)e->model->layer_count + 1;
+    float *out = e->outputs[OM_OUT_HIDDEN_STATES];
+    for (uint32_t layer = 0; out && layer < layers; layer++)
+        memcpy(out + ((index / e->count * layers + layer) * e->count + index % e->count) * width,
+               e->cache->taps[om_tap(e->model, OM_TAP_HIDDEN, layer)] + row * width,
+               width * sizeof *out);
+}
+
 static void take_attention(om_evaluation *e, size_t index, size_t layer, const float *shares)
 {
     size_t first = (index / e->count * e->model->layer_count + layer) * e->model->heads;
@@ -102,6 +112,7 @@ void om_evaluation_take_taps(om_evaluation *e, size_t first, size_t rows)
     for (size_t row = 0, index = first; row < rows; row++, index++) {
         if (hidden)
             take_hidden(e, index, hidden + row * model->hidden_size);
+        take_hidden_states(e, index, row);
         size_t routed_layers = 0;
         for (uint32_t layer = 0; layer < model->layer_count; layer++) {
             const float *shares = taps[om_tap(model, OM_TAP_ATTENTION, layer)];

@@ -10,6 +10,7 @@ enum { OM_IGNORED_LABEL = -100 };
 typedef enum om_output {
     OM_OUT_LOGITS,
     OM_OUT_HIDDEN,
+    OM_OUT_HIDDEN_STATES,
     OM_OUT_LOGPROBS,
     OM_OUT_POOLED_MEAN,
     OM_OUT_POOLED_LAST,

@@ -6,8 +6,8 @@
 #include <string.h>
 
 static const char *const output_names[OM_OUT_COUNT] = {
-    "logits",     "hidden", "logprobs", "pooled_mean", "pooled_last",
-    "attentions", "keys",   "values",   "aux_loss",
+    "logits",      "hidden",     "hidden_states", "logprobs", "pooled_mean",
+    "pooled_last", "attentions", "keys",          "values",   "aux_loss",
 };
 
 static omni_status per_token(const om_evaluation *e, const omni_options *options, om_option id,
@@ -73,6 +73,7 @@ static omni_status add_output(om_evaluation *e, om_output which, omni_tensors *r
     const int64_t *shapes[OM_OUT_COUNT] = {
         [OM_OUT_LOGITS] = OM_SHAPE(batch, e->kept_count, model->vocab_size),
         [OM_OUT_HIDDEN] = OM_SHAPE(batch, count, model->hidden_size),
+        [OM_OUT_HIDDEN_STATES] = OM_SHAPE(batch, model->layer_count + 1, count, model->hidden_size),
         [OM_OUT_LOGPROBS] = OM_SHAPE(batch, count),
         [OM_OUT_POOLED_MEAN] = pooled,
         [OM_OUT_POOLED_LAST] = pooled,
@@ -109,11 +110,9 @@ static size_t tap_width(const om_evaluation *e, om_tap_kind kind, uint32_t layer
 {
     const om_description *model = e->model;
     float *const *out = e->outputs;
+    bool one_layer = out[OM_OUT_HIDDEN] || out[OM_OUT_POOLED_MEAN] || out[OM_OUT_POOLED_LAST];
     if (kind == OM_TAP_HIDDEN)
-        return layer == e->layer &&
-                       (out[OM_OUT_HIDDEN] || out[OM_OUT_POOLED_MEAN] || out[OM_OUT_POOLED_LAST])
-                   ? model->hidden_size
-                   : 0;
+        return out[OM_OUT_HIDDEN_STATES] || (one_layer && layer == e->layer) ? model->hidden_size : 0;
     if (layer == model->layer_count)
         return 0;
     if (kind == OM_TAP_ATTENTION)
