@@ -2,53 +2,9 @@
 
 #include "base/file.h"
 
+#include <errno.h>
 #include <limits.h>
 #include <string.h>
-
-/* json-c takes 800 bytes for an object that is two bytes of text, and about 100 for another value. */
-enum { MAX_DEPTH = 128, MAX_CONTAINERS = 1 << 20, MAX_VALUES = 1 << 22 };
-
-/* It counts within strings too, since json-c takes comments and two kinds of quotes. */
-static omni_status check_counts(const char *text, size_t length, omni_error **error)
-{
-    size_t containers = 0, values = 0;
-    for (size_t i = 0; i < length; i++) {
-        containers += text[i] == '{' || text[i] == '[';
-        values += text[i] == ',';
-    }
-    if (containers > MAX_CONTAINERS || values > MAX_VALUES)
-        return om_fail(error, OMNI_ERROR_LIMIT,
-                       "JSON text is past the limit of %d opening brackets or %d commas",
-                       MAX_CONTAINERS, MAX_VALUES);
-    return OMNI_OK;
-}
-
-omni_status om_json_parse(const char *text, size_t length, json_object **json, omni_error **error)
-{
-    if (length >= INT_MAX)
-        return om_fail(error, OMNI_ERROR_LIMIT, "JSON text is past the limit of 2 GiB");
-    OM_TRY(check_counts(text, length, error));
-    json_tokener *tokener = json_tokener_new_ex(MAX_DEPTH);
-    if (!tokener)
-        return om_no_memory(error);
-    json_object *value = json_tokener_parse_ex(tokener, text, (int)length);
-    size_t end = json_tokener_get_parse_end(tokener);
-    /* A bare number has no end until a NUL follows it. */
-    if (json_tokener_get_error(tokener) == json_tokener_continue)
-        value = json_tokener_parse_ex(tokener, "", 1);
-    enum json_tokener_error failure = json_tokener_get_error(tokener);
-    json_tokener_free(tokener);
-    if (failure == json_tokener_success && end == length) {
-        *json = value;
-        return OMNI_OK;
-    }
-    json_object_put(value);
-    if (failure == json_tokener_error_depth)
-        return om_fail(error, OMNI_ERROR_LIMIT, "JSON text is past the limit of %d levels of nesting",
-                       MAX_DEPTH);
-    return om_fail(error, OMNI_ERROR_FORMAT, "invalid JSON at byte %zu: %s", end,
-                   failure ? json_tokener_error_desc(failure) : "text after the value");
-}
 
 static omni_status read_object(const char *path, json_object **json, omni_error **error)
 {
@@ -96,11 +52,23 @@ size_t om_json_length(const json_object *array)
     return json_object_is_type(array, json_type_array) ? json_object_array_length(array) : 0;
 }
 
+/* json-c leaves out what it has no memory for, and only errno tells. A malloc that succeeds may set
+ * that too, but the second pass reuses the first one's buffer. */
+const char *om_json_print(json_object *value, int flags)
+{
+    for (int pass = 0; pass < 2; pass++) {
+        errno = 0;
+        const char *text = json_object_to_json_string_ext(value, flags);
+        if (errno != ENOMEM)
+            return text;
+    }
+    return NULL;
+}
+
 void om_json_quote(om_bytes *out, const char *text, size_t length)
 {
     json_object *string = length < INT_MAX ? json_object_new_string_len(text, (int)length) : NULL;
-    const char *quoted =
-        string ? json_object_to_json_string_ext(string, JSON_C_TO_STRING_NOSLASHESCAPE) : NULL;
+    const char *quoted = string ? om_json_print(string, JSON_C_TO_STRING_NOSLASHESCAPE) : NULL;
     if (quoted)
         om_bytes_add_text(out, quoted);
     else

@@ -6,8 +6,12 @@
 
 #include <json.h>
 
-/* Parses exactly one value. Errors: FORMAT, with the byte offset, and LIMIT. */
+/* Parses exactly one value, which may hold NaN, Infinity, comments, single quotes and trailing
+ * commas. Errors: FORMAT, with the place, and LIMIT. */
 omni_status om_json_parse(const char *text, size_t length, json_object **json, omni_error **error);
+/* The same without those liberties. */
+omni_status om_json_parse_strict(const char *text, size_t length, json_object **json,
+                                 omni_error **error);
 /* Reads the object in `folder`/`name`. If it is not `required`, a missing file gives NULL. */
 omni_status om_json_read(const char *folder, const char *name, bool required, json_object **json,
                          omni_error **error);
@@ -19,6 +23,8 @@ const char *om_json_text(const json_object *object, const char *key);
 /* The length of an array; 0 for anything else. */
 size_t om_json_length(const json_object *array);
 
+/* The value as text that it owns, in the style of JSON_C_TO_STRING_ `flags`; NULL without memory. */
+const char *om_json_print(json_object *value, int flags);
 /* Appends `text` as a JSON string, with characters outside ASCII kept as they are. */
 void om_json_quote(om_bytes *out, const char *text, size_t length);
 /* Appends `"key": "text"`. */

@@ -2,6 +2,7 @@
  * it reads through a source of ours, which sees where it fetches the record's first byte. */
 #include "formats/torch_zip.h"
 
+#include <errno.h>
 #include <string.h>
 #include <zip.h>
 
@@ -64,7 +65,8 @@ static omni_status failure(om_torch_zip *zip, zip_error_t *fault, omni_error **e
 {
     if (zip->read_status)
         return om_fail(error, zip->read_status, "%s", omni_error_message(zip->read_error));
-    if (zip_error_code_zip(fault) == ZIP_ER_MEMORY)
+    /* libzip takes a directory that it has no memory for as no directory. */
+    if (zip_error_code_zip(fault) == ZIP_ER_MEMORY || errno == ENOMEM)
         return om_no_memory(error);
     return om_fail(error, OMNI_ERROR_FORMAT, "cut off or damaged: %s", zip_error_strerror(fault));
 }
@@ -76,6 +78,7 @@ omni_status om_torch_zip_open(const om_file *file, om_torch_zip **zip, omni_erro
         return om_no_memory(error);
     made->file = file;
     zip_error_init(&made->fault);
+    errno = 0;
     zip_source_t *input = zip_source_function_create(source, made, &made->fault);
     made->archive = input ? zip_open_from_source(input, ZIP_RDONLY, &made->fault) : NULL;
     if (!made->archive) {

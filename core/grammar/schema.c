@@ -135,8 +135,8 @@ static void push_forms(om_schema_compiler *c, const om_schemas *all, const rival
     else
         push_types(c, all, types);
     for (size_t i = 0; i < om_json_length(values) && !c->g->status; i++) {
-        const char *text = json_object_to_json_string_ext(json_object_array_get_idx(values, i),
-                                                          JSON_C_TO_STRING_NOSLASHESCAPE);
+        const char *text =
+            om_json_print(json_object_array_get_idx(values, i), JSON_C_TO_STRING_NOSLASHESCAPE);
         om_push(c->g, text ? om_word(c->g, text) : om_refuse_memory(c->g));
     }
     json_object_put(values);

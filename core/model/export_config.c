@@ -24,7 +24,7 @@ static void add(om_bytes *text, const char *key, const char *json)
 static void add_value(om_bytes *text, const char *key, json_object *value)
 {
     enum { STYLE = JSON_C_TO_STRING_SPACED | JSON_C_TO_STRING_NOSLASHESCAPE };
-    add(text, key, json_object_to_json_string_ext(value, STYLE));
+    add(text, key, om_json_print(value, STYLE));
 }
 
 static void add_integer(om_bytes *text, const char *key, double value)

@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-enum { MAX_HEAD = 512, MAX_DEPTH = 128 }; /* of a name and an id; of JSON */
+enum { MAX_HEAD = 512 }; /* of a name and an id */
 
 om_verdict om_match(const char *text, size_t length, const char *marker, bool last)
 {
@@ -15,8 +15,7 @@ om_verdict om_match(const char *text, size_t length, const char *marker, bool la
     return length >= size ? OM_WHOLE : last ? OM_BROKEN : OM_UNFINISHED;
 }
 
-/* False for a byte that JSON cannot have there. That ends a broken call early, and keeps out what
- * json-c would take beyond the standard. */
+/* False for a byte that JSON cannot have there. That ends a broken call early. */
 static bool step(om_extent *extent, char byte)
 {
     extent->length++;
@@ -50,14 +49,8 @@ static json_object *parse(om_call_reader *reader, const char *text, size_t lengt
     om_extent extent = {0};
     if (length > INT32_MAX || follow(&extent, text, length) != OM_WHOLE || extent.length < length)
         return NULL;
-    json_tokener *tokener = json_tokener_new_ex(MAX_DEPTH);
-    if (!tokener) {
-        reader->calls.failed = true;
-        return NULL;
-    }
-    json_tokener_set_flags(tokener, JSON_TOKENER_STRICT);
-    json_object *value = json_tokener_parse_ex(tokener, text, (int)length);
-    json_tokener_free(tokener);
+    json_object *value = NULL;
+    reader->calls.failed |= om_json_parse_strict(text, length, &value, NULL) == OMNI_ERROR_MEMORY;
     return value;
 }
 

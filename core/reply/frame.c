@@ -14,7 +14,7 @@ static void write_arguments(om_bytes *out, const om_tool *tool)
             json_object *type = json_object_new_string("object");
             out->failed |= !type || json_object_object_add(tool->parameters, "type", type);
         }
-        const char *schema = json_object_to_json_string_ext(tool->parameters, JSON_C_TO_STRING_PLAIN);
+        const char *schema = om_json_print(tool->parameters, JSON_C_TO_STRING_PLAIN);
         if (schema)
             om_bytes_printf(out, "@json(%s)", schema);
         out->failed |= !schema;

@@ -24,9 +24,10 @@ static omni_status render(chat *c, const char *json, size_t length, const omni_o
 {
     if (!c->tools.count && om_json_get(c->json, "tools")) {
         json_object_object_del(c->json, "tools");
-        json = json_object_to_json_string_length(c->json, JSON_C_TO_STRING_PLAIN, &length);
+        json = om_json_print(c->json, JSON_C_TO_STRING_PLAIN);
         if (!json)
             return om_no_memory(error);
+        length = strlen(json);
     }
     return omni_tokenizer_chat(c->plan.tokenizer, json, length, options, &c->tokens, &c->prompt,
                                error);

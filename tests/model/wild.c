@@ -283,8 +283,8 @@ START_TEST(json_past_its_limits)
         const char *piece, *message;
         size_t count;
     } cases[] = {{"[", "128 levels", 200},
-                 {"{},", "1048576 opening", 1 << 20},
-                 {"0,", "4194304 commas", 5 << 20}};
+                 {"{},", "1048576 objects", 1 << 20},
+                 {"0,", "4194304 values", 5 << 20}};
     const char *folder = whole_folder();
     om_bytes text = {0};
     om_bytes_add_text(&text, "{\"a\": [");
