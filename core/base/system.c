@@ -6,7 +6,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { HUGE_PAGE = 2 << 20 };
+/* The default stack may be small, with musl or by the host's choice. */
+enum { HUGE_PAGE = 2 << 20, LEAST_STACK = 1 << 20 };
 
 void *om_alloc(size_t count, size_t size)
 {
@@ -78,12 +79,18 @@ omni_thread *om_thread_start(void (*run)(void *), void *argument)
         return NULL;
     thread->run = run;
     thread->argument = argument;
+    pthread_attr_t attributes;
+    size_t stack;
+    pthread_attr_init(&attributes);
+    pthread_attr_getstacksize(&attributes, &stack);
+    pthread_attr_setstacksize(&attributes, stack > LEAST_STACK ? stack : LEAST_STACK);
     /* The host's signals are for the host's threads. */
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    int failed = pthread_create(&thread->id, NULL, thread_main, thread);
+    int failed = pthread_create(&thread->id, &attributes, thread_main, thread);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
+    pthread_attr_destroy(&attributes);
     if (failed) {
         free(thread);
         return NULL;

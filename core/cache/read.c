@@ -57,7 +57,8 @@ static omni_status read_layer(omni_session *session, uint32_t layer, omni_tensor
     float *keys, *values;
     OM_TRY(om_tensors_add(results, "keys", shape, &keys, error));
     OM_TRY(om_tensors_add(results, "values", shape, &values, error));
-    return om_session_read(session, layer, session->count, keys, values, error);
+    OM_TRY(om_session_read(session, layer, session->count, keys, values, error));
+    return om_tensors_check(results, error);
 }
 
 omni_status omni_session_read_kv(omni_session *session, uint32_t layer, omni_tensors **results,

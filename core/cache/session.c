@@ -1,7 +1,9 @@
 /* A session keeps its inputs, and its pages hold as much of their K and V as has been computed. */
 #include "api/options.h"
 #include "cache/internal.h"
+#include "quant/floats.h"
 
+#include <math.h>
 #include <string.h>
 
 static bool resize(void *array, size_t count, size_t size)
@@ -189,6 +191,10 @@ omni_status omni_session_logits(omni_session *session, const float **logits, omn
     OM_REQUIRE(logits);
     OM_TRY(om_cache_enter(session->cache, error));
     OM_TRY(om_cache_leave(session->cache, om_session_refresh(session, error)));
+    size_t vocab_size = session->cache->model->description.vocab_size;
+    if (isinf(om_floats_peak(OMNI_F32, session->logits, vocab_size)))
+        return om_fail(error, OMNI_ERROR_NUMERIC, "the logits after %zu tokens hold NaN or infinity",
+                       session->count);
     *logits = session->logits;
     return OMNI_OK;
 }

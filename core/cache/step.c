@@ -201,15 +201,17 @@ omni_status omni_cache_append(omni_cache *cache, omni_session *const *sessions, 
                               const omni_options *options, omni_error **error)
 {
     OM_REQUIRE(cache);
-    OM_REQUIRE(sessions);
-    OM_REQUIRE(counts);
-    OM_REQUIRE(tokens);
+    if (session_count)
+        OM_REQUIRE(sessions && counts);
+    for (size_t i = 0; i < session_count; i++)
+        if (counts[i])
+            OM_REQUIRE(tokens);
     om_feed few[64] = {0}; /* so that a usual step allocates nothing */
     om_feed *feeds = session_count <= OM_COUNT(few) ? few : om_alloc(session_count, sizeof *feeds);
     if (!feeds)
         return om_no_memory(error);
-    for (size_t i = 0; i < session_count; tokens += counts[i++])
-        feeds[i] = (om_feed){sessions[i], tokens, .count = counts[i]};
+    for (size_t i = 0, at = 0; i < session_count; at += counts[i++])
+        feeds[i] = (om_feed){sessions[i], counts[i] ? tokens + at : NULL, .count = counts[i]};
     omni_status status = append(cache, feeds, session_count, options, error);
     if (feeds != few)
         om_free(feeds);

@@ -112,10 +112,8 @@ static omni_status run_apart(om_evaluation *e, om_feed *feeds, const omni_option
                 om_session_create(e->cache, om_option_adapter(options), &feeds[i].session, error);
         if (!status)
             status = run_group(&g, error);
-        for (size_t i = 0; i < g.count && feeds[i].session; i++) {
-            om_session_truncate(feeds[i].session, 0);
-            omni_session_release(feeds[i].session);
-        }
+        for (size_t i = 0; i < g.count; i++)
+            om_session_discard(feeds[i].session);
     }
     return status;
 }

@@ -12,6 +12,8 @@
 #include <string.h>
 
 enum { MAX_DEVICES = 16 };
+/* The table as it was in 1.0. Check a plugin's size before reading any later slot. */
+enum { FIRST_TABLE_SIZE = offsetof(omni_backend, pool_scales) + sizeof(void (*)(void)) };
 
 /* Those of Mesa and most others, NVIDIA, WSL and Mali. */
 #define GPU_NODES "/dev/{dri/renderD*,nvidia[0-9]*,dxg,mali[0-9]*}"
@@ -73,7 +75,7 @@ static omni_status plugin_open(const omni_runtime *runtime, const char *name, pl
         return om_fail(error, OMNI_ERROR_BACKEND, "backend %s: %s", name, dlerror());
     self->backend = entry();
     if (!self->backend || self->backend->abi != OMNI_PLUGIN_ABI ||
-        self->backend->size < sizeof *self->backend)
+        self->backend->size < FIRST_TABLE_SIZE)
         return om_fail(error, OMNI_ERROR_BACKEND, "backend %s: %s was not built for plugin ABI %d",
                        name, self->path, OMNI_PLUGIN_ABI);
     return OMNI_OK;

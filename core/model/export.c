@@ -107,10 +107,12 @@ static omni_status carry_templates(exporting *self, const char *from, omni_error
     if (!path)
         return om_no_memory(error);
     DIR *listing = opendir(path);
+    omni_status status =
+        listing || errno == ENOENT || errno == ENOTDIR ? OMNI_OK : om_file_error(path, error);
     om_free(path);
     if (!listing)
-        return OMNI_OK;
-    omni_status status = create(self, om_format("%s/%s", self->folder, more_templates), NULL, error);
+        return status;
+    status = create(self, om_format("%s/%s", self->folder, more_templates), NULL, error);
     for (const char *entry; !status && (entry = next_name(listing));) {
         char *name = om_format("%s/%s", more_templates, entry);
         status = entry[0] == '.' ? OMNI_OK : carry(self, from, name, error);

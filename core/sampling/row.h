@@ -32,7 +32,8 @@ void om_row_open_some(om_row *row, const float *logits, const int32_t *tokens, s
 float *om_row_edit(om_row *row, int32_t token);
 /* Puts at -infinity each token without bit id % 64 of word id / 64. No edit may follow. */
 void om_row_mask(om_row *row, const uint64_t *mask);
-/* Ends the edits and finds `best`, which is NaN if any score is. What follows needs it finite. */
+/* After the edits or a mask, finds `best`, which is NaN if any score is. What follows needs it
+ * finite. */
 void om_row_scan(om_row *row);
 
 /* The k-th highest score, or -infinity for a k of 0 or past the row. */

@@ -202,13 +202,14 @@ static omni_status score(omni_sampler *sampler, om_row *row, om_logits logits, s
     for (size_t i = 0; i < sampler->bias_count; i++)
         *om_row_edit(row, sampler->biases[i].token) += sampler->biases[i].bias;
     penalise(sampler, row, tokens, count, prompt_count);
-    if (sampler->constraint) {
+    om_row_scan(row);
+    if (sampler->constraint && isfinite(row->best)) { /* else the mask could hide a NaN */
         const uint64_t *mask;
         OM_TRY(om_constraint_mask(sampler->constraint, count ? tokens + prompt_count : NULL,
                                   count - prompt_count, vocab_size, &mask, error));
         om_row_mask(row, mask);
+        om_row_scan(row);
     }
-    om_row_scan(row);
     return OMNI_OK;
 }
 
