@@ -12,7 +12,7 @@ subdir('support')
 
 # Each folder adds to `suites`: {name: {'sources': files, 'dependencies': optional list}}.
 suites = {}
-foreach area : ['backends', 'base', 'bench', 'command', 'fuzz', 'generate', 'gguf', 'gpu', 'grammar', 'limits', 'model', 'reply', 'session', 'template', 'text', 'torch']
+foreach area : ['backends', 'base', 'bench', 'command', 'fuzz', 'generate', 'gguf', 'gpu', 'grammar', 'host', 'limits', 'model', 'reply', 'session', 'template', 'text', 'torch']
   subdir(area)
 endforeach
 

@@ -1,6 +1,7 @@
 #include "harness.h"
 
 #include "base/json.h"
+#include "text/utf8.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -164,6 +165,31 @@ const char *dense_folder(void)
         ck_assert(
             !symlink(test_format("%s/%s", source, names[i]), test_format("%s/%s", folder, names[i])));
     free(source);
+    return folder;
+}
+
+const char *chat_folder(void)
+{
+    static const char *const controls[] = {"<end>",   "[TOOL_CALLS]", "[ARGS]",
+                                           "[THINK]", "[/THINK]",     "<|python_tag|>"};
+    om_bytes json = {0};
+    om_bytes_add_text(&json, "{\"added_tokens\": [");
+    for (size_t id = 0; id < OM_COUNT(controls); id++)
+        om_bytes_printf(&json, "%s{\"id\": %zu, \"content\": \"%s\", \"special\": true}",
+                        id ? ", " : "", id, controls[id]);
+    om_bytes_add_text(&json,
+                      "], \"pre_tokenizer\": {\"type\": \"ByteLevel\", \"add_prefix_space\": false},"
+                      "\"decoder\": {\"type\": \"ByteLevel\"},"
+                      "\"model\": {\"type\": \"BPE\", \"merges\": [], \"vocab\": {");
+    for (size_t id = 0; id < OM_COUNT(controls); id++)
+        om_bytes_printf(&json, "\"%s\": %zu, ", controls[id], id);
+    for (int id = OM_COUNT(controls); id < 128; id++)
+        om_bytes_printf(&json, "\"\\u%04x\": %d%s", om_alphabet_code(id), id,
+                        id < 127 ? ", " : "}}}");
+    const char *folder = dense_folder();
+    write_text(folder, "tokenizer.json", json.data);
+    write_text(folder, "generation_config.json", "{\"eos_token_id\": 0}");
+    om_bytes_free(&json);
     return folder;
 }
 

@@ -39,6 +39,9 @@ void continue_by_hand(omni_session *session, omni_sampler *sampler, size_t vocab
 void random_tokens(uint64_t *state, int32_t *tokens, size_t count);
 /* A folder with omni-dense's config and weights, to which a test adds files. */
 const char *dense_folder(void);
+/* The same with a tokenizer. Its first ids are <end>, which ends an answer, [TOOL_CALLS], [ARGS],
+ * [THINK], [/THINK] and <|python_tag|>, and the others are ASCII bytes. */
+const char *chat_folder(void);
 void write_text(const char *folder, const char *name, const char *text);
 
 #endif

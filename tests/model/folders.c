@@ -65,7 +65,8 @@ void folder_write_tensors(const char *folder, const char *name, const char *head
     om_free(file);
 }
 
-void folder_copy_tensor(const char *folder, const char *from, const char *to, bool move)
+/* The copy has `rows` if that is not 0. */
+static void rewrite(const char *folder, const char *from, const char *to, bool move, size_t rows)
 {
     om_checkpoint old = {0};
     om_bytes header = {0}, data = {0};
@@ -77,13 +78,15 @@ void folder_copy_tensor(const char *folder, const char *from, const char *to, bo
             continue;
         om_bytes_printf(&header, "%c\"%s\":{\"dtype\":\"%s\",\"shape\":[", header.length ? ',' : '{',
                         i < old.count ? tensor->name : to, tensor->type->name);
+        bool grows = rows && i == old.count;
+        size_t size = grows ? tensor->bytes / tensor->shape[0] * rows : tensor->bytes;
         for (size_t j = 0; j < tensor->rank; j++)
-            om_bytes_printf(&header, "%s%zu", j ? "," : "", (size_t)tensor->shape[j]);
-        om_bytes_printf(&header, "],\"data_offsets\":[%zu,%zu]}", data.length,
-                        data.length + (size_t)tensor->bytes);
-        char *bytes = om_alloc(tensor->bytes, 1);
+            om_bytes_printf(&header, "%s%zu", j ? "," : "",
+                            grows && !j ? rows : (size_t)tensor->shape[j]);
+        om_bytes_printf(&header, "],\"data_offsets\":[%zu,%zu]}", data.length, data.length + size);
+        char *bytes = om_alloc(size, 1);
         OK(om_file_read(&old.files[tensor->file], tensor->offset, bytes, tensor->bytes, &test_error));
-        om_bytes_add(&data, bytes, tensor->bytes);
+        om_bytes_add(&data, bytes, size);
         om_free(bytes);
     }
     om_checkpoint_close(&old);
@@ -91,6 +94,16 @@ void folder_copy_tensor(const char *folder, const char *from, const char *to, bo
     folder_write_tensors(folder, "model.safetensors", header.data, data.data, data.length);
     om_bytes_free(&header);
     om_bytes_free(&data);
+}
+
+void folder_copy_tensor(const char *folder, const char *from, const char *to, bool move)
+{
+    rewrite(folder, from, to, move, 0);
+}
+
+void folder_add_rows(const char *folder, const char *name, size_t rows)
+{
+    rewrite(folder, name, name, true, rows);
 }
 
 void folder_poke(const char *folder, const char *name, size_t at, const void *data, size_t bytes)

@@ -15,6 +15,8 @@ void folder_write_tensors(const char *folder, const char *name, const char *head
                           size_t bytes);
 /* Adds to model.safetensors a copy of a tensor under a new name, or with `move` renames it. */
 void folder_copy_tensor(const char *folder, const char *from, const char *to, bool move);
+/* Pads a tensor of model.safetensors with zeros, to `rows` in all. */
+void folder_add_rows(const char *folder, const char *name, size_t rows);
 /* Overwrites bytes of a tensor. */
 void folder_poke(const char *folder, const char *tensor, size_t at, const void *data, size_t bytes);
 

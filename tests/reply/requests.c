@@ -1,7 +1,6 @@
 /* Chat requests to a model with random weights, which writes a call only because it has to. */
 #include "base/json.h"
 #include "generate/harness.h"
-#include "text/utf8.h"
 
 #include <string.h>
 
@@ -14,9 +13,6 @@
     "}}, {\"name\": \"g\"}]"
 #define NAMED "\"tool_choice\": {\"type\": \"function\", \"function\": {\"name\": \"f\"}}"
 
-/* They take the first ids. Other ids are ASCII bytes. */
-static const char *const controls[] = {"<end>",   "[TOOL_CALLS]", "[ARGS]",
-                                       "[THINK]", "[/THINK]",     "<|python_tag|>"};
 static const char *const sources[] = {
     "{# <tool_call></tool_call> #}x",
     "{# <|start_header_id|>ipython \"parameters\": #}x",
@@ -26,25 +22,7 @@ static const char *const sources[] = {
 
 static omni_generator *open_chat(void)
 {
-    om_bytes json = {0};
-    om_bytes_add_text(&json, "{\"added_tokens\": [");
-    for (size_t id = 0; id < OM_COUNT(controls); id++)
-        om_bytes_printf(&json, "%s{\"id\": %zu, \"content\": \"%s\", \"special\": true}",
-                        id ? ", " : "", id, controls[id]);
-    om_bytes_add_text(&json,
-                      "], \"pre_tokenizer\": {\"type\": \"ByteLevel\", \"add_prefix_space\": false},"
-                      "\"decoder\": {\"type\": \"ByteLevel\"},"
-                      "\"model\": {\"type\": \"BPE\", \"merges\": [], \"vocab\": {");
-    for (size_t id = 0; id < OM_COUNT(controls); id++)
-        om_bytes_printf(&json, "\"%s\": %zu, ", controls[id], id);
-    for (int id = OM_COUNT(controls); id < 128; id++)
-        om_bytes_printf(&json, "\"\\u%04x\": %d%s", om_alphabet_code(id), id,
-                        id < 127 ? ", " : "}}}");
-    const char *folder = dense_folder();
-    write_text(folder, "tokenizer.json", json.data);
-    write_text(folder, "generation_config.json", "{\"eos_token_id\": 0}");
-    om_bytes_free(&json);
-    return open_generator(folder, "context=512");
+    return open_generator(chat_folder(), "context=512");
 }
 
 static omni_options *with_template(const char *source, const char *pairs)

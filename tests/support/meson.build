@@ -1,6 +1,9 @@
 # Calls to these go through faults.c.
 wrapped = []
-foreach name : ['om_alloc', 'om_realloc', 'om_map', 'om_pread', 'om_thread_start']
+foreach name : [
+  'om_alloc', 'om_realloc', 'om_free', 'om_map', 'om_unmap', 'om_pread', 'om_thread_start',
+  'om_thread_join', 'om_thread_forget',
+]
   wrapped += '-Wl,--wrap=' + name
 endforeach
 

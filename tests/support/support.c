@@ -5,6 +5,7 @@
 
 #include <fnmatch.h>
 #include <ftw.h>
+#include <locale.h>
 #include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -62,6 +63,14 @@ const char *test_outside(const char *variable, const char *name)
         return path;
     printf("SKIP: no %s under $%s\n", name, variable);
     return NULL;
+}
+
+bool test_has_comma_locale(void)
+{
+    if (setlocale(LC_ALL, TEST_COMMA_LOCALE) && setlocale(LC_ALL, "C"))
+        return true;
+    printf("SKIP: no locale " TEST_COMMA_LOCALE "\n");
+    return false;
 }
 
 const char *test_folder(void)

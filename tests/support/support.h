@@ -26,6 +26,9 @@ const char *test_fixture(const char *name);
 /* A path under the folder that `variable` names (OMNI_TEST_DATA, OMNI_TEST_DOWNLOADS). Without it,
  * this reports a skip and gives NULL. Call it in add_tests, to decide which tests to add. */
 const char *test_outside(const char *variable, const char *name);
+/* Whether there is a locale with a decimal comma; if not, this reports a skip. For add_tests. */
+bool test_has_comma_locale(void);
+#define TEST_COMMA_LOCALE "de_DE.UTF-8"
 /* A new empty folder, removed when the suite ends. */
 const char *test_folder(void);
 void test_write(const char *folder, const char *name, const void *data, size_t bytes);
@@ -45,7 +48,14 @@ double test_relative_error(const float *got, const float *wanted, size_t count);
 
 /* Makes the n-th allocation, mapping, read or thread start from now fail (from 1); 0 fails none. */
 void test_fail_call(long n);
-/* How many such calls were made since test_fail_call. */
+/* The same for the n-th and all that follow it. */
+void test_fail_from(long n);
+/* How many such calls were made since either of these. */
 long test_call_count(void);
+/* Counts one more such call, for a suite that stands in for other functions. True if it is to fail.
+ */
+bool test_call_fails(void);
+/* How many allocations, mappings and threads the library holds. */
+long test_live_count(void);
 
 #endif
