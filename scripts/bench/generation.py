@@ -3,7 +3,8 @@
 
 Every engine runs plain and with its own speculation. All are up at once, and take turns at each
 prompt of prompts.toml. They start afresh for each kind of sampling and each round, so none has seen
-a prompt before. A rate runs from the first token to the last, and is the median over the rounds.
+a prompt before. A rate runs from the first token to the last. An answer takes a fraction of a
+second, which any disturbance lengthens, so each engine has its best over the rounds.
 A case is left out for all if any engine's answer loops or is too short to time.
 Do not run it at a real-time priority, under which a server sends its tokens late and in bursts.
 """
@@ -131,10 +132,14 @@ def measure(arguments: argparse.Namespace) -> tuple[dict[Case, Rates], int]:
                 else:
                     left_out.add(case)
     return {
-        case: {name: statistics.median(rates) for name, rates in own.items()}
+        case: {name: max(rates) for name, rates in own.items()}
         for case, own in samples.items()
         if case not in left_out
     }, len(left_out)
+
+
+def worst_ratio(group: list[Rates], rivals: list[str]) -> float:
+    return min(rates[OURS] / rates[name] for rates in group for name in rivals)
 
 
 def print_group(label: str, group: list[Rates], names: list[str]) -> None:
@@ -142,7 +147,7 @@ def print_group(label: str, group: list[Rates], names: list[str]) -> None:
     means = {name: statistics.geometric_mean(rates[name] for rates in group) for name in names}
     cells = [f"{mean:.0f}" for mean in means.values()]
     for rivals in filter(None, [[OURS_PLAIN], names[2:]]):
-        worst = min(rates[OURS] / rates[name] for rates in group for name in rivals)
+        worst = worst_ratio(group, rivals)
         cells.append(f"{means[OURS] / max(means[name] for name in rivals):.2f} ({worst:.2f})")
     print_row(label, len(group), *cells)
 
@@ -158,6 +163,12 @@ def report(cases: dict[Case, Rates]) -> None:
     print_head("Group", "Cases", *names, "To plain", *["To the fastest peer"] * (len(names) > 2))
     for label, group in groups.items():
         print_group(label, group, names)
+    print("\nThe answers where libomni does worst\n")
+    print_head("Answer", *names)
+    for rivals in filter(None, [[OURS_PLAIN], names[2:]]):
+        ratios = {case: worst_ratio([rates], rivals) for case, rates in cases.items()}
+        for case in sorted(ratios, key=ratios.__getitem__)[:3]:
+            print_row(" ".join(map(str, case)), *(f"{cases[case][name]:.0f}" for name in names))
 
 
 def main() -> None:

@@ -3,20 +3,15 @@
 
 typedef uint32_t four_words __attribute__((vector_size(16), aligned(1)));
 
-/* The same pattern for each four lanes, and a vector made of four lanes of every fourth row. */
+/* A vector made of four lanes of every fourth row. */
 #define ROW(r) (*(const four_words *)(rows[r] + at))
 #define JOIN_ROWS(a, b) __builtin_shufflevector(ROW(a), ROW(b), 0, 1, 2, 3, 4, 5, 6, 7)
-#define FOUR(n, a, b, c, d) (a) + (n), (b) + (n), (c) + (n), (d) + (n)
 #if LANES == 16
-#define FOURS(...) \
-    FOUR(0, __VA_ARGS__), FOUR(4, __VA_ARGS__), FOUR(8, __VA_ARGS__), FOUR(12, __VA_ARGS__)
 #define ROWS_FROM(r) \
     __builtin_shufflevector(JOIN_ROWS(r, (r) + 4), JOIN_ROWS((r) + 8, (r) + 12), FOURS(0, 1, 2, 3))
 #elif LANES == 8
-#define FOURS(...) FOUR(0, __VA_ARGS__), FOUR(4, __VA_ARGS__)
 #define ROWS_FROM(r) JOIN_ROWS(r, (r) + 4)
 #else
-#define FOURS(...) __VA_ARGS__
 #define ROWS_FROM(r) ROW(r)
 #endif
 #define MIX(x, y, ...) __builtin_shufflevector(x, y, FOURS(__VA_ARGS__))
@@ -91,11 +86,7 @@ static float unit_of(uint8_t type, const uint8_t *row, size_t columns)
 INLINE vf scaled(const int type, vu word, const int half, vf inverse)
 {
     vu bits = half ? word & 0xffff0000 : word << 16;
-    if (type == OMNI_BF16)
-        return (vf)bits * inverse;
-    vu size = ((bits & 0x7fff0000) >> 3) + (112 << 23);
-    vf value = select_f((bits & 0x7c000000) == 0, (vf)(size + (1 << 23)) - 0x1p-14f, (vf)size);
-    return (vf)((vu)value | (bits & 0x80000000)) * inverse;
+    return (type == OMNI_BF16 ? (vf)bits : widen_f16(bits)) * inverse;
 }
 
 INLINE vu pair_of(const int type, const vu *quad, const int odd, vf inverse)
@@ -147,24 +138,29 @@ INLINE void pack_halves(const int type, const int count, const lanes *from, floa
     }
 }
 
+/* One element of each row, side by side. */
+INLINE void gather(const size_t size, const void *from, size_t stride, size_t rows, uint8_t *to)
+{
+    _Pragma("GCC unroll 8") for (size_t r = 0; r < rows; r++)
+        memcpy(to + r * size, (const uint8_t *)from + r * stride * size, size);
+}
+
 /* `block` counts over the whole chunk. */
 static void pack_header(const omni_format *format, const omni_weight_chunk *chunk, size_t block,
                         size_t blocks, size_t rows, uint8_t *header)
 {
-    for (size_t r = 0; r < rows; r++)
-        ((uint16_t *)header)[r] = chunk->scales[block + r * blocks];
-    for (size_t r = 0; format->has_min && r < rows; r++)
-        ((uint16_t *)header)[STEP + r] = chunk->mins[block + r * blocks];
+    gather(2, chunk->scales + block, blocks, rows, header);
+    if (format->has_min)
+        gather(2, chunk->mins + block, blocks, rows, header + (size_t)2 * STEP);
     size_t groups = format->block / format->group, bytes = sub_bytes(format);
-    for (size_t r = 0; bytes && r < rows; r++, block += blocks) {
-        uint8_t *subs = header + (size_t)(format->has_min ? 4 : 2) * STEP + r;
-        for (size_t g = block * groups; g < (block + 1) * groups; g++, subs += bytes * STEP) {
-            subs[0] = chunk->sub_scales[g];
-            if (bytes == 2)
-                subs[STEP] = chunk->sub_mins[g];
-            else if (format->has_min)
-                subs[0] |= chunk->sub_mins[g] << 4;
-        }
+    uint8_t *subs = header + (size_t)(format->has_min ? 4 : 2) * STEP, mins[STEP];
+    for (size_t g = block * groups; bytes && g < (block + 1) * groups; g++, subs += bytes * STEP) {
+        gather(1, chunk->sub_scales + g, blocks * groups, rows, subs);
+        if (!format->has_min)
+            continue;
+        gather(1, chunk->sub_mins + g, blocks * groups, rows, bytes == 2 ? subs + STEP : mins);
+        for (size_t r = 0; bytes == 1 && r < rows; r++)
+            subs[r] |= mins[r] << 4;
     }
 }
 

@@ -66,13 +66,7 @@ INLINE vi load_i8(const void *from)
     return (vi){bytes[0], bytes[1], bytes[2], bytes[3]};
 }
 
-/* Weights are finite, so the exponent only needs its bias changed, and subnormals their leading 1. */
-INLINE vf load_f16(const void *from)
-{
-    vu bits = (vu)load_u16(from), size = ((bits & 0x7fff) << 13) + (112 << 23);
-    vf subnormal = (vf)(size + (1 << 23)) - 0x1p-14f;
-    return (vf)((vu)select_f((bits & 0x7c00) == 0, subnormal, (vf)size) | (bits & 0x8000) << 16);
-}
+#define load_f16(from) widen_f16((vu)load_u16(from) << 16)
 
 INLINE void store_i8(int8_t *to, vi a, vi b)
 {

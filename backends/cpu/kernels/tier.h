@@ -67,8 +67,8 @@ INLINE vu move_bits(vu bytes, const int width, const int from, const int to)
 
 INLINE void store_pairs(int16_t *to, vf a, vf b)
 {
-    store_i16(to, round_i(__builtin_shufflevector(a, a, PAIRED_LANES)),
-              round_i(__builtin_shufflevector(b, b, PAIRED_LANES)));
+    store_i16(to, round_i(__builtin_shufflevector(a, a, FOURS(0, 2, 1, 3))),
+              round_i(__builtin_shufflevector(b, b, FOURS(0, 2, 1, 3))));
 }
 
 INLINE vf load_half(uint8_t type, const void *from)

@@ -24,15 +24,18 @@
 #include <math.h>
 #include <string.h>
 
+/* FOURS repeats a shuffle of four lanes over a whole vector. */
+#define FOUR(n, a, b, c, d) (a) + (n), (b) + (n), (c) + (n), (d) + (n)
 #if defined(TIER_AVX512)
 #define LANES 16
-#define PAIRED_LANES 0, 2, 1, 3, 4, 6, 5, 7, 8, 10, 9, 11, 12, 14, 13, 15
+#define FOURS(...) \
+    FOUR(0, __VA_ARGS__), FOUR(4, __VA_ARGS__), FOUR(8, __VA_ARGS__), FOUR(12, __VA_ARGS__)
 #elif defined(TIER_AVX2)
 #define LANES 8
-#define PAIRED_LANES 0, 2, 1, 3, 4, 6, 5, 7
+#define FOURS(...) FOUR(0, __VA_ARGS__), FOUR(4, __VA_ARGS__)
 #else
 #define LANES 4
-#define PAIRED_LANES 0, 2, 1, 3
+#define FOURS(...) __VA_ARGS__
 #endif
 
 /* How a tier multiplies weights that fill a byte. */
@@ -113,6 +116,15 @@ INLINE vf to_float(vi v)
 INLINE vf select_f(vi mask, vf a, vf b)
 {
     return (vf)((mask & (vi)a) | (~mask & (vi)b));
+}
+
+/* The finite f16 in the high half of each lane. Its exponent needs another bias, and a subnormal its
+ * leading 1 taken off again. */
+INLINE vf widen_f16(vu bits)
+{
+    vu size = ((bits & 0x7fff0000) >> 3) + (112 << 23);
+    vf value = select_f((bits & 0x7c000000) == 0, (vf)(size + (1 << 23)) - 0x1p-14f, (vf)size);
+    return (vf)((vu)value | (bits & 0x80000000));
 }
 
 INLINE vi lane_numbers(void)
@@ -203,7 +215,9 @@ INLINE vi times_bytes(vi u, vi s)
 
 /* A long chain of operations fills a core's queues before the next chain is reached. So these take
  * `count` vectors through each operation together. */
-#define EACH(v, count) UNROLL for (int v = 0; v < (count); v++)
+#define EACH(v, count) \
+    UNROLL             \
+    for (int v = 0; v < (count); v++)
 enum { MOST_TOGETHER = MAX(STEP_VECTORS, 4) };
 
 /* 2^x within 2e-7, for x up to 126. Under -126 it gives 2^-126. */
