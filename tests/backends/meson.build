@@ -34,6 +34,13 @@ foreach name, settings : {
       env.set(key, value)
     endforeach
     gpu_envs += {name: env}
-    test('conformance-' + name, conformance, env: env, depends: plugins, timeout: 1200, priority: 2)
+    test(
+      'conformance-' + name, conformance,
+      env: env,
+      suite: 'gpu',
+      depends: plugins,
+      timeout: 1200,
+      priority: 2,
+    )
   endif
 endforeach

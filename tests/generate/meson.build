@@ -13,6 +13,7 @@ foreach name, env : gpu_envs
     'speculation-' + name,
     executable('test-speculation-' + name, suites['speculation']['sources'], dependencies: support_dep),
     env: env,
+    suite: 'gpu',
     depends: plugins,
     timeout: 600,
   )

@@ -17,6 +17,7 @@ foreach name, env : gpu_envs
       export_dynamic: true,
     ),
     env: env,
+    suite: 'gpu',
     depends: plugins,
     timeout: 1200,
     priority: 1,

@@ -33,6 +33,7 @@ foreach name, env : gpu_envs
     'numbers-' + name,
     executable('test-numbers-' + name, suites['numbers']['sources'], dependencies: support_dep),
     env: env,
+    suite: 'gpu',
     depends: plugins,
     timeout: 600,
   )
