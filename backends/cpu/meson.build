@@ -2,8 +2,10 @@
 cpu_tiers = {'portable': [[], []]}
 if host_machine.cpu_family() == 'x86_64'
   avx2 = ['-mavx2', '-mfma', '-mf16c', '-mprfchw']
+  # Keeps multiplications and additions in the order in which they are written.
+  in_order = cc.get_supported_arguments('-fno-tree-ter')
   cpu_tiers += {
-    'avx2': [['-DTIER_AVX2'], avx2],
+    'avx2': [['-DTIER_AVX2'], avx2 + in_order],
     'avxvnni': [['-DTIER_AVX2', '-DTIER_VNNI'], avx2 + ['-mavxvnni']],
     'avx512': [['-DTIER_AVX512'], avx2 + ['-mavx512bw', '-mavx512dq', '-mavx512vl', '-mavx512vnni']],
   }
@@ -21,10 +23,7 @@ kernel_sources = files(
   'kernels/product.c', 'kernels/rows.c', 'kernels/tier.c',
 )
 kernel_args = ['-fno-math-errno', '-fno-strict-aliasing']
-if 'avx2' in cpu_tiers and cc.get_id() == 'gcc'
-  # Keeps operations in the order in which they are written.
-  kernel_args += '-fno-tree-ter'
-elif 'neon' in cpu_tiers and cc.get_id() == 'gcc'
+if 'neon' in cpu_tiers and cc.get_id() == 'gcc'
   # Scheduling before registers are allocated spills the sums.
   kernel_args += '-fno-schedule-insns'
 endif

@@ -4,7 +4,6 @@
 
 #include <inttypes.h>
 #include <math.h>
-#include <stdio.h>
 
 /* Models of one family pad the same vocabulary to different sizes. */
 enum { MOST_PADDING = 512 };
@@ -20,14 +19,6 @@ float om_drafter_prior(uint32_t class)
     return grades[class].chance;
 }
 
-static omni_status set_number(omni_options *options, const char *key, size_t value,
-                              omni_error **error)
-{
-    char text[24];
-    snprintf(text, sizeof text, "%zu", value);
-    return omni_options_set(options, key, text, error);
-}
-
 static omni_status open_cache(om_drafter *drafter, omni_model *model, omni_options *options,
                               const om_cache_limits *limits, omni_error **error)
 {
@@ -35,8 +26,8 @@ static omni_status open_cache(om_drafter *drafter, omni_model *model, omni_optio
     drafter->given = model;
     drafter->longest = context;
     drafter->chunk = OM_MIN(limits->chunk, context);
-    OM_TRY(set_number(options, "context", context, error));
-    OM_TRY(set_number(options, "chunk", drafter->chunk, error));
+    OM_TRY(omni_options_set_int(options, "context", (int64_t)context, error));
+    OM_TRY(omni_options_set_int(options, "chunk", (int64_t)drafter->chunk, error));
     OM_TRY(omni_cache_create(model, options, &drafter->cache, error));
     return om_session_create(drafter->cache, NULL, &drafter->session, error);
 }
