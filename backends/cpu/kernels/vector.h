@@ -215,6 +215,7 @@ INLINE vi times_bytes(vi u, vi s)
 
 /* A long chain of operations fills a core's queues before the next chain is reached. So these take
  * `count` vectors through each operation together. */
+// NOLINTNEXTLINE(bugprone-macro-parentheses): `v` is declared
 #define EACH(v, count) \
     UNROLL             \
     for (int v = 0; v < (count); v++)
