@@ -158,7 +158,7 @@ omni_status om_safetensors_read(om_checkpoint *checkpoint, omni_error **error)
     if (!status) {
         status = om_utf8_valid(text, length) < length
                      ? om_fail(error, OMNI_ERROR_FORMAT, "its header is not valid UTF-8")
-                     : om_json_parse(text, length, &header, error);
+                     : om_json_parse_strict(text, length, &header, error);
         if (!status)
             status = read_entries(checkpoint, header, sizeof length + length, file->size, error);
         if (status)

@@ -50,7 +50,8 @@ static bool is_known(const char *key, json_object *value)
         return !json_object_object_length(value);
     if (!json_object_get_boolean(value) && !om_json_length(value))
         return true;
-    const char *text = json_object_get_string(value);
+    const char *text =
+        json_object_is_type(value, json_type_boolean) ? "true" : json_object_get_string(value);
     for (size_t i = 0; text && i < OM_COUNT(known_values); i++)
         if (strcmp(key, known_values[i][0]) == 0 && strcmp(text, known_values[i][1]) == 0)
             return true;

@@ -4,9 +4,17 @@
 
 enum { MAX_TOOLS = 1024, MAX_NAME = 128 };
 
+/* "" for a value that is no string. */
+static const char *word_of(json_object *value, const char *absent)
+{
+    return !value                                         ? absent
+           : json_object_is_type(value, json_type_string) ? json_object_get_string(value)
+                                                          : "";
+}
+
 static bool is_name(json_object *value)
 {
-    const char *name = json_object_get_string(value);
+    const char *name = word_of(value, "");
     int length = json_object_get_string_len(value);
     for (int i = 0; i < length; i++)
         if (name[i] <= ' ' || name[i] > '~' || strchr("\"\\[", name[i]))
@@ -17,8 +25,8 @@ static bool is_name(json_object *value)
 /* OpenAI's clients wrap a function, and transformers also takes it bare. NULL for another type. */
 static json_object *function_of(json_object *entry)
 {
-    json_object *type = om_json_get(entry, "type"), *function = om_json_get(entry, "function");
-    if (type && strcmp(json_object_get_string(type), "function") != 0)
+    json_object *function = om_json_get(entry, "function");
+    if (strcmp(word_of(om_json_get(entry, "type"), "function"), "function") != 0)
         return NULL;
     return function ? function : entry;
 }
@@ -52,7 +60,7 @@ static omni_status add_tool(om_tools *tools, json_object *entry, omni_error **er
 
 static omni_status read_choice(json_object *choice, om_tools *tools, omni_error **error)
 {
-    const char *word = choice ? json_object_get_string(choice) : "auto";
+    const char *word = word_of(choice, "auto");
     if (json_object_is_type(choice, json_type_object)) {
         const om_tool *named = find(tools, om_json_text(function_of(choice), "name"));
         if (!named)

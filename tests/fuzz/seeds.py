@@ -97,6 +97,14 @@ def template() -> Seeds:
         "{{ tools | tojson(indent=2) }}{{ messages }}",
         {"messages": request["messages"], "tools": tools},
     )
+    call = '{"name": "f", "arguments": {"a": [1, "\\""]}}'
+    for signs, answer in {
+        "<think><tool_call></tool_call>": f"<think> a </think>\nb <tool_call>\n{call}\n</tool_call>",
+        "[THINK][TOOL_CALLS][ARGS]": '[THINK]a[/THINK][TOOL_CALLS]f[CALL_ID]1[ARGS]{"a": 1}',
+        "[TOOL_CALLS][AVAILABLE_TOOLS]": f"[TOOL_CALLS] [{call}, {call}]",
+        '<|start_header_id|>ipython"parameters": ': f"{call}; {call}<|python_tag|>{call}",
+    }.items():
+        yield parts(signs, None, answer)
 
 
 def constraint() -> Seeds:
@@ -123,7 +131,7 @@ TARGETS: dict[str, tuple[Callable[[], Seeds], list[str]]] = {
     "gguf": (gguf, ["core/formats/gguf*.c", "core/text/gguf.c", "core/text/presets.c"]),
     "torch": (torch, ["core/formats/torch*.c", "core/model/names.c"]),
     "tokenizer": (tokenizer, ["core/text/hf/*.c"]),
-    "template": (template, ["core/text/jinja/*.c", "core/text/chat.c"]),
+    "template": (template, ["core/text/jinja/*.c", "core/text/chat.c", "core/reply/forms.c"]),
     "constraint": (constraint, ["core/grammar/*.c"]),
     "session": (session, ["core/api/options.def"]),
     "calls": (calls, ["core/api/options.def"]),

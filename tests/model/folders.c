@@ -59,6 +59,8 @@ void folder_write_tensors(const char *folder, const char *name, const char *head
     char *file = om_alloc(sizeof length + length + bytes + 1, 1);
     memcpy(file, &length, sizeof length);
     memcpy(file + sizeof length, header, length + 1);
+    for (char *quote = file + sizeof length; (quote = strchr(quote, '\''));)
+        *quote = '"';
     if (data)
         memcpy(file + sizeof length + length, data, bytes);
     test_write(folder, name, file, sizeof length + length + bytes);

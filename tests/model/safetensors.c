@@ -28,6 +28,7 @@ static const struct {
     {"{'a':" ENTRY("U8", "1", 1, 2) "}", 2, "follows a gap"},
     {"{" BYTE ",'b':" ENTRY("U8", "1", 0, 1) "}", 1, "overlaps"},
     {"{" BYTE "}", 2, "1 bytes follow"},
+    {"{" BYTE ",}", 1, "invalid JSON"},
     {"{}", 1, "1 bytes follow"},
 };
 

@@ -28,14 +28,16 @@ static omni_status get_text(const json_object *json, const char *key, const char
 static omni_status get_choice(const json_object *json, const char *key, const char *const *names,
                               int *choice, omni_error **error)
 {
-    const char *name = json_object_get_string(om_json_get(json, key));
-    for (int i = 0; name && names[i]; i++)
+    const char *name;
+    if (!om_json_get(json, key))
+        return OMNI_OK;
+    OM_TRY(get_text(json, key, &name, &(size_t){0}, error));
+    for (int i = 0; names[i]; i++)
         if (strcmp(name, names[i]) == 0) {
             *choice = i;
             return OMNI_OK;
         }
-    return name ? om_fail(error, OMNI_ERROR_UNSUPPORTED, "%s %s is not supported", key, name)
-                : OMNI_OK;
+    return om_fail(error, OMNI_ERROR_UNSUPPORTED, "%s %.80s is not supported", key, name);
 }
 
 static omni_status get_pattern(const json_object *json, om_step_spec *spec, omni_error **error)
