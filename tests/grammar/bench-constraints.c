@@ -1,6 +1,6 @@
 /* Prints the CPU time that a constraint adds to each token of a fixed answer, with a new sampler for
  * each answer. The argument names a tokenizer; the figures in the manual are
- * for Qwen2's. */
+ * for SmolLM2's. */
 #include "model/model.h"
 #include "text/tokenizer.h"
 
