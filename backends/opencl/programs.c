@@ -68,6 +68,26 @@ static gpu_bytes binary_of(const gpu_driver *driver, cl_program program)
     return (gpu_bytes){0};
 }
 
+/* A kernel that needs many registers may be allowed fewer threads than the device's most. Enqueueing
+ * it would fail in the same way as for a device that is lost. */
+static int32_t create_kernel(const gpu_driver *driver, cl_program program, size_t threads,
+                             void **kernel, omni_message *why)
+{
+    cl_int error;
+    cl_kernel made = clCreateKernel(program, "entry", &error);
+    GPU_TRY(opencl_check(error, "clCreateKernel", why));
+    size_t most = threads;
+    clGetKernelWorkGroupInfo(made, driver->device, CL_KERNEL_WORK_GROUP_SIZE, sizeof most, &most,
+                             NULL);
+    if (most < threads) {
+        clReleaseKernel(made);
+        return refuse(why, OMNI_PLUGIN_FAILED,
+                      "a kernel needs %zu threads, and the device gives it %zu", threads, most);
+    }
+    *kernel = made;
+    return OMNI_PLUGIN_OK;
+}
+
 int32_t gpu_driver_compile(gpu_driver *driver, const gpu_variant *variant, gpu_bytes *compiled,
                            void **kernel, omni_message *why)
 {
@@ -75,11 +95,8 @@ int32_t gpu_driver_compile(gpu_driver *driver, const gpu_variant *variant, gpu_b
     cl_program program;
     int32_t result = build(driver, variant, binary ? *compiled : gpu_driver_source(variant), binary,
                            &program, why);
-    if (!result) {
-        cl_int error;
-        *kernel = clCreateKernel(program, "entry", &error);
-        result = opencl_check(error, "clCreateKernel", why);
-    }
+    if (!result)
+        result = create_kernel(driver, program, variant->THREADS, kernel, why);
     if (!result && !binary)
         *compiled = binary_of(driver, program);
     if (program)

@@ -46,7 +46,7 @@ int32_t gpu_driver_allocate(gpu_driver *driver, gpu_buffer *buffer, bool on_host
     buffer->memory = memory;
     VK_TRY(vkBindBufferMemory, driver->device, handle, memory, 0);
     if (on_host)
-        VK_TRY(vkMapMemory, driver->device, memory, 0, VK_WHOLE_SIZE, 0, &buffer->mapped);
+        VK_MAKE(buffer->mapped, vkMapMemory, driver->device, memory, 0, VK_WHOLE_SIZE, 0);
     return OMNI_PLUGIN_OK;
 }
 

@@ -15,9 +15,12 @@ int32_t vulkan_check(VkResult result, const char *call, omni_message *why)
     case VK_INCOMPLETE:
         return OMNI_PLUGIN_OK;
     case VK_ERROR_OUT_OF_HOST_MEMORY:
+    case VK_ERROR_MEMORY_MAP_FAILED:
         return refuse(why, OMNI_PLUGIN_NO_MEMORY, "%s: out of memory", call);
     case VK_ERROR_OUT_OF_DEVICE_MEMORY:
         return refuse(why, OMNI_PLUGIN_NO_MEMORY, "%s: out of device memory", call);
+    case VK_ERROR_TOO_MANY_OBJECTS:
+        return refuse(why, OMNI_PLUGIN_NO_MEMORY, "%s: the device allows no more of these", call);
     case VK_ERROR_DEVICE_LOST:
         return refuse(why, OMNI_PLUGIN_FAILED, "%s: the device was lost", call);
     case VK_ERROR_INCOMPATIBLE_DRIVER:
@@ -55,12 +58,10 @@ static int32_t find_device(gpu_driver *driver, uint32_t index, omni_message *why
                                      .apiVersion = VK_API_VERSION_1_3};
     VkInstanceCreateInfo info = {.sType = VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO,
                                  .pApplicationInfo = &application};
-    VkInstance instance;
-    VK_TRY(vkCreateInstance, &info, NULL, &instance);
-    driver->instance = instance;
+    VK_MAKE(driver->instance, vkCreateInstance, &info, NULL);
     VkPhysicalDevice devices[MOST_DEVICES];
     uint32_t count = MOST_DEVICES;
-    VK_TRY(vkEnumeratePhysicalDevices, instance, &count, devices);
+    VK_TRY(vkEnumeratePhysicalDevices, driver->instance, &count, devices);
     for (int wanted = 0; wanted <= 2; wanted++)
         for (uint32_t i = 0; i < count; i++)
             if (preference(devices[i]) == wanted && index-- == 0) {
@@ -264,7 +265,7 @@ static int32_t create_layouts(gpu_driver *driver, omni_message *why)
                                                      VK_SHADER_STAGE_COMPUTE_BIT, NULL};
     VkDescriptorSetLayoutCreateInfo set = {VK_STRUCTURE_TYPE_DESCRIPTOR_SET_LAYOUT_CREATE_INFO,
                                            .bindingCount = GPU_BINDINGS, .pBindings = bindings};
-    VK_TRY(vkCreateDescriptorSetLayout, driver->device, &set, NULL, &driver->set_layout);
+    VK_MAKE(driver->set_layout, vkCreateDescriptorSetLayout, driver->device, &set, NULL);
     VkPipelineLayoutCreateInfo layout = {
         .sType = VK_STRUCTURE_TYPE_PIPELINE_LAYOUT_CREATE_INFO,
         .setLayoutCount = 1,
@@ -273,7 +274,7 @@ static int32_t create_layouts(gpu_driver *driver, omni_message *why)
         .pPushConstantRanges =
             &(VkPushConstantRange){VK_SHADER_STAGE_COMPUTE_BIT, 0, sizeof(gpu_parameters)},
     };
-    VK_TRY(vkCreatePipelineLayout, driver->device, &layout, NULL, &driver->layout);
+    VK_MAKE(driver->layout, vkCreatePipelineLayout, driver->device, &layout, NULL);
     return OMNI_PLUGIN_OK;
 }
 
@@ -300,10 +301,8 @@ int32_t gpu_driver_open(const omni_host *host, uint32_t index, gpu_traits *trait
         .enabledExtensionCount = f.extension != NULL,
         .ppEnabledExtensionNames = &f.extension,
     };
-    VkDevice device;
-    VK_TRY(vkCreateDevice, driver->physical, &info, NULL, &device);
-    driver->device = device;
-    vkGetDeviceQueue(device, driver->family, 0, &driver->queue);
+    VK_MAKE(driver->device, vkCreateDevice, driver->physical, &info, NULL);
+    vkGetDeviceQueue(driver->device, driver->family, 0, &driver->queue);
     return create_layouts(driver, why);
 }
 

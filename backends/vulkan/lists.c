@@ -27,11 +27,10 @@ static int32_t prepare(const gpu_driver *driver, gpu_list *list, size_t sets, om
     VkCommandPoolCreateInfo pool = {VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO,
                                     .queueFamilyIndex = driver->family};
     if (!list->pool)
-        VK_TRY(vkCreateCommandPool, device, &pool, NULL, &list->pool);
+        VK_MAKE(list->pool, vkCreateCommandPool, device, &pool, NULL);
     if (!list->fence)
-        VK_TRY(vkCreateFence, device,
-               &(VkFenceCreateInfo){.sType = VK_STRUCTURE_TYPE_FENCE_CREATE_INFO}, NULL,
-               &list->fence);
+        VK_MAKE(list->fence, vkCreateFence, device,
+                &(VkFenceCreateInfo){.sType = VK_STRUCTURE_TYPE_FENCE_CREATE_INFO}, NULL);
     list->used = 0;
     VK_TRY(vkResetCommandPool, device, list->pool, 0);
     if (sets <= list->sets) {
@@ -44,7 +43,7 @@ static int32_t prepare(const gpu_driver *driver, gpu_list *list, size_t sets, om
     VkDescriptorPoolSize size = {VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, sets * GPU_BINDINGS};
     VkDescriptorPoolCreateInfo info = {VK_STRUCTURE_TYPE_DESCRIPTOR_POOL_CREATE_INFO, .maxSets = sets,
                                        .poolSizeCount = 1, .pPoolSizes = &size};
-    VK_TRY(vkCreateDescriptorPool, device, &info, NULL, &list->descriptors);
+    VK_MAKE(list->descriptors, vkCreateDescriptorPool, device, &info, NULL);
     list->sets = sets;
     return OMNI_PLUGIN_OK;
 }
@@ -145,11 +144,15 @@ int32_t gpu_list_run(gpu_driver *driver, gpu_list *list, omni_message *why)
         result = vkQueueSubmit(driver->queue, 1, &info,
                                i + 1 == list->used ? list->fence : VK_NULL_HANDLE);
     }
-    /* What was submitted before a failure still uses the buffers. */
-    if (result)
-        vkQueueWaitIdle(driver->queue);
     pthread_mutex_unlock(&driver->lock);
-    GPU_TRY(vulkan_check(result, "vkQueueSubmit", why));
-    VK_TRY(vkWaitForFences, driver->device, 1, &list->fence, VK_TRUE, UINT64_MAX);
-    return OMNI_PLUGIN_OK;
+    const char *call = result ? "vkQueueSubmit" : "vkWaitForFences";
+    if (!result)
+        result = vkWaitForFences(driver->device, 1, &list->fence, VK_TRUE, UINT64_MAX);
+    /* What was submitted before a failure still uses the buffers. */
+    if (result) {
+        pthread_mutex_lock(&driver->lock);
+        vkQueueWaitIdle(driver->queue);
+        pthread_mutex_unlock(&driver->lock);
+    }
+    return vulkan_check(result, call, why);
 }

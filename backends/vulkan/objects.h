@@ -24,5 +24,13 @@ struct gpu_driver {
 /* Turns a result into a slot's, with a reason that names the call. */
 int32_t vulkan_check(VkResult result, const char *call, omni_message *why);
 #define VK_TRY(function, ...) GPU_TRY(vulkan_check(function(__VA_ARGS__), #function, why))
+/* The same for a call whose last argument gets a handle. A failure may leave anything there, so
+ * `place` is set only after success. */
+#define VK_MAKE(place, function, ...)          \
+    do {                                       \
+        __typeof__(place) made_;               \
+        VK_TRY(function, __VA_ARGS__, &made_); \
+        (place) = made_;                       \
+    } while (0)
 
 #endif

@@ -29,6 +29,7 @@ foreach name, settings : {
   if name in backends
     env = test_env
     env.set('OMNI_TEST_BACKEND', name)
+    env.set('MALLOC_PERTURB_', '256') # fills a software driver's new buffers with NaN
     env.set('XDG_CACHE_HOME', meson.project_build_root() / 'cache')
     foreach key, value : settings
       env.set(key, value)
