@@ -178,7 +178,6 @@ void args_refuse(const args *line, const char *pattern, ...)
 
 static void take_flag(args *line, const spelling *item, const char *value)
 {
-    static const char byte_order_mark[] = "\xef\xbb\xbf";
     OWNED char *file = NULL;
     const struct source *source = source_of(item);
     if (value && source && (!strstr(value, source->sign) || access(value, F_OK) == 0)) {
@@ -186,7 +185,7 @@ static void take_flag(args *line, const spelling *item, const char *value)
         file = read_file(value, &length);
         if (strlen(file) < length)
             args_refuse(line, "%s is not UTF-8 text", value);
-        value = file + (strncmp(file, byte_order_mark, 3) == 0 ? 3 : 0);
+        value = file + mark_length(file);
     }
     if (!value)
         value = item->negated ? "false" : "true";

@@ -82,6 +82,15 @@ json_object *model_description(const omni_model *model)
     return take_json(text);
 }
 
+size_t model_context(const args *line, const omni_model *model)
+{
+    json_object *description = model_description(model);
+    int64_t own = json_object_get_int64(json_object_object_get(description, "context"));
+    int64_t given = args_int(line, "context", 0, 0, INT32_MAX);
+    json_object_put(description);
+    return (size_t)(given ? given : own);
+}
+
 const omni_tokenizer *model_tokenizer(const args *line, const omni_model *model)
 {
     const omni_tokenizer *tokenizer = omni_model_tokenizer(model);

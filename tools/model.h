@@ -12,6 +12,8 @@ omni_model *model_load(const args *line);
 /* Also loads the model of --draft in the same runtime, or gives NULL for it. */
 omni_model *model_load_with_draft(const args *line, omni_model **draft);
 json_object *model_description(const omni_model *model);
+/* That of --context, or else the model's own. */
+size_t model_context(const args *line, const omni_model *model);
 const omni_tokenizer *model_tokenizer(const args *line, const omni_model *model);
 
 #endif

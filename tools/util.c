@@ -65,6 +65,11 @@ bool ends_with(const char *text, const char *end)
     return strlen(text) >= strlen(end) && strcmp(text + strlen(text) - strlen(end), end) == 0;
 }
 
+size_t mark_length(const char *text)
+{
+    return strncmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+}
+
 bool is_utf8(const char *text, size_t length)
 {
     for (size_t at = 0; at < length;) {
@@ -125,6 +130,21 @@ json_object *take_json(omni_buffer *text)
         die("cannot parse the library's description");
     omni_buffer_release(text);
     return value;
+}
+
+json_object *generator_state(omni_generator *generator)
+{
+    omni_buffer *text;
+    CHECK(omni_generator_describe(generator, &text, &error));
+    return take_json(text);
+}
+
+size_t generator_context(omni_generator *generator)
+{
+    json_object *state = generator_state(generator);
+    size_t context = json_object_get_uint64(json_object_object_get(state, "context"));
+    json_object_put(state);
+    return context;
 }
 
 const char *member_text(json_object *object, const char *name)

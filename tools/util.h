@@ -20,6 +20,8 @@ char *read_file(const char *path, size_t *length);
 /* Whether `word` is among the words that spaces separate in `list`. */
 bool has_word(const char *list, const char *word);
 bool ends_with(const char *text, const char *end);
+/* The length of the byte order mark that starts the text, or 0. */
+size_t mark_length(const char *text);
 /* A NUL has to follow the text. */
 bool is_utf8(const char *text, size_t length);
 /* A variable of the environment, or NULL if it is unset or empty. */
@@ -39,6 +41,9 @@ void bytes_add(bytes *to, const void *data, size_t length);
 
 /* Parses JSON from the library, and releases the buffer. */
 json_object *take_json(omni_buffer *text);
+json_object *generator_state(omni_generator *generator);
+/* The most tokens that one of its sequences can have. */
+size_t generator_context(omni_generator *generator);
 /* A member as text, or NULL. */
 const char *member_text(json_object *object, const char *name);
 void print_json(json_object *value);

@@ -14,7 +14,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_SHARDS = 1000 };
+enum { MAX_SHARDS = 1000, MAX_TENSORS = 1 << 18 };
 
 typedef struct {
     const char *pattern;        /* of its file names */
@@ -36,6 +36,8 @@ static const container *const gguf_container = containers;
 omni_status om_checkpoint_add(om_checkpoint *checkpoint, const char *name, om_tensor tensor,
                               omni_error **error)
 {
+    if (checkpoint->count == MAX_TENSORS)
+        return om_fail(error, OMNI_ERROR_LIMIT, "past the limit of %d tensors", MAX_TENSORS);
     if (!om_reserve(&checkpoint->tensors, &checkpoint->capacity, checkpoint->count + 1,
                     sizeof tensor))
         return om_no_memory(error);
@@ -164,13 +166,14 @@ static omni_status add_files(om_checkpoint *checkpoint, const char *folder, cons
     return status;
 }
 
-/* Not a hidden file, a vision projector, an adapter, a trainer's state or a later part. */
+/* Not a hidden file, a vision projector, a draft head, an adapter, a trainer's state or a later part.
+ */
 static bool starts_model(const char *name)
 {
     const container *kind = container_by_name(name);
     return kind && kind->any_name && name[0] != '.' && !strstr(name, "mmproj") &&
-           fnmatch("lora*.pth", name, 0) != 0 && fnmatch("*_resume.pth", name, 0) != 0 &&
-           fnmatch("rng_state*.pth", name, 0) != 0 &&
+           fnmatch("mtp-*", name, 0) != 0 && fnmatch("lora*.pth", name, 0) != 0 &&
+           fnmatch("*_resume.pth", name, 0) != 0 && fnmatch("rng_state*.pth", name, 0) != 0 &&
            (!om_gguf_is_part(name) || strstr(name, "-00001-of-"));
 }
 

@@ -208,7 +208,16 @@ class Gguf(HubCase):
             f"Q8_0/{path.name.replace('qwen2', 'm-Q8_0')}": path.read_bytes()
             for path in sorted(fixtures.glob("qwen2-0*"))
         }
-        names = "m-Q4_K", "m-Q4_K_M", "m.f16", "m-BF16", "mmproj-m-F16", "a-Q2_K", "b-Q2_K"
+        names = (
+            "m-Q4_K",
+            "m-Q4_K_M",
+            "m.f16",
+            "m-BF16",
+            "mmproj-m-F16",
+            "mtp-m-F16",
+            "a-Q2_K",
+            "b-Q2_K",
+        )
         self.files = {f"{name}.gguf": name.encode() for name in names} | self.parts
         self.hub.push(self.files)
 

@@ -332,7 +332,7 @@ class Completions(Served):
 
 class Guards(Served):
     def test_api_key(self):
-        (self.folder / "key").write_text("secret\n")
+        (self.folder / "key").write_bytes("\ufeffsecret\r\n".encode())
         for words in ["--api-key", "secret"], ["--api-key-file", "key"], []:
             self.env["OMNI_API_KEY"] = "other" if words else "secret"
             self.serve(*words)

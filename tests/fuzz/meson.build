@@ -3,6 +3,7 @@ fuzz_targets = {}
 foreach name : ['calls', 'constraint', 'gguf', 'safetensors', 'session', 'template', 'tokenizer', 'torch']
   fuzz_targets += {name: {'sources': files(name + '.c')}}
 endforeach
+fuzz_targets += {'http': {'sources': files('http.c'), 'dependencies': [server_dep]}}
 
 fuzz_dep = declare_dependency(
   link_whole: static_library('fuzz', 'fuzz.c', 'use.c', dependencies: core_dep),

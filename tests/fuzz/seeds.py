@@ -125,6 +125,66 @@ def calls() -> Seeds:
         yield random.randbytes(100)
 
 
+def http() -> Seeds:
+    for path in "/health", "/metrics", "/v1/models", "/v1/models/tiny":
+        yield parts(f"GET {path} HTTP/1.1\r\nHost: a.example:80\r\nAuthorization: Bearer a")
+    page = "Origin: https://a.example\r\nAccess-Control-Request-Headers: a"
+    yield parts(f"OPTIONS /v1/completions HTTP/1.1\r\nHost: [::1]\r\n{page}")
+    user = {"role": "user", "content": "a"}
+    schema = {"type": "object", "properties": {"a": {"enum": [1, "b"]}}, "required": ["a"]}
+    tool = {"type": "function", "function": {"name": "f", "parameters": schema, "strict": True}}
+    call = {"id": "1", "type": "function", "function": {"name": "f", "arguments": "{}"}}
+    history = [
+        {"role": "developer", "content": [{"type": "text", "text": "é"}]},
+        {"role": "assistant", "content": [{"type": "refusal", "refusal": "a"}], "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": "1", "content": "2"},
+    ]
+    allowed = {"type": "allowed_tools", "allowed_tools": {"mode": "required", "tools": [tool]}}
+    shared: list[dict[str, object]] = [
+        {"temperature": 0.5, "top_p": 0.9, "top_k": 5, "min_p": 0.1, "seed": -1, "n": 2},
+        {"stream": True, "stream_options": {"include_usage": True}, "stop": ["a", "é"]},
+        {"logit_bias": {"5": -100}, "repetition_penalty": 1.5, "stop_token_ids": [3]},
+        {"response_format": {"type": "json_schema", "json_schema": {"name": "a", "schema": schema}}},
+        {"regex": "[a-c]+é", "ignore_eos": True, "max_tokens": 9},
+        {"grammar": 'root ::= "a" root?', "frequency_penalty": 1, "presence_penalty": -1},
+    ]
+    bodies: dict[str, list[dict[str, object]]] = {
+        "chat/completions": [
+            *({"messages": [user]} | more for more in shared),
+            {"messages": history, "logprobs": True, "top_logprobs": 2, "max_completion_tokens": 2},
+            {"messages": [user], "tools": [tool], "tool_choice": allowed, "max_tokens": 60},
+            {
+                "messages": [user],
+                "tools": [tool],
+                "tool_choice": tool,
+                "max_tokens": 60,
+                "stream": True,
+            },
+            {
+                "messages": history[:2],
+                "continue_final_message": True,
+                "chat_template_kwargs": {"a": 1},
+            },
+        ],
+        "completions": [
+            *({"prompt": "a"} | more for more in shared),
+            {
+                "prompt": ["é", [1, 2]],
+                "echo": True,
+                "logprobs": 2,
+                "n": 2,
+                "best_of": 2,
+                "suffix": "",
+            },
+        ],
+        "embeddings": [{"input": [[1], "a"], "encoding_format": "base64"}, {"input": "a"}],
+    }
+    for path, each in bodies.items():
+        for body in each:
+            yield parts(f"POST /v1/{path} HTTP/1.0", body)
+        yield parts(f"POST /v1/{path} HTTP/1.1\r\nExpect: 100-continue", each[1], "leaves")
+
+
 # Each target's seeds, and the source whose strings make its dictionary.
 TARGETS: dict[str, tuple[Callable[[], Seeds], list[str]]] = {
     "safetensors": (safetensors, ["core/model/*.c", "core/formats/safetensors.c"]),
@@ -134,6 +194,7 @@ TARGETS: dict[str, tuple[Callable[[], Seeds], list[str]]] = {
     "template": (template, ["core/text/jinja/*.c", "core/text/chat.c", "core/reply/forms.c"]),
     "constraint": (constraint, ["core/grammar/*.c"]),
     "session": (session, ["core/api/options.def"]),
+    "http": (http, ["tools/server/*.c", "core/reply/tools.c"]),
     "calls": (calls, ["core/api/options.def"]),
 }
 

@@ -247,6 +247,7 @@ START_TEST(a_folder_without_weights_says_what_it_has)
     };
     const char *folder = test_folder();
     write_text(folder, "rng_state.pth", "stale");
+    write_text(folder, "mtp-a.gguf", "a draft head");
     for (size_t i = 0; i < OM_COUNT(cases); i++) {
         write_text(folder, cases[i][0], "x");
         FAILS(try_load(folder, NULL), IO,

@@ -1,133 +1,9 @@
 #include "answer.h"
+#include "input.h"
 #include "model.h"
 
-#include <histedit.h>
-#include <langinfo.h>
-#include <locale.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
-
-static volatile sig_atomic_t interrupted;
-
-static void on_interrupt(int number)
-{
-    (void)number;
-    interrupted = 1;
-}
-
-static void catch_interrupt(void)
-{
-    interrupted = 0;
-    sigaction(SIGINT, &(struct sigaction){.sa_handler = on_interrupt, .sa_flags = SA_RESTART}, NULL);
-}
-
-/* ---- Input ---- */
-
-typedef struct {
-    EditLine *editor; /* NULL unless a person is typing */
-    History *history;
-    bool continued, discarded;
-} input;
-
-static char *prompt_text(EditLine *editor)
-{
-    input *in;
-    el_get(editor, EL_CLIENTDATA, &in);
-    return in->continued ? ". " : "> ";
-}
-
-static unsigned char discard_line(EditLine *editor, int key)
-{
-    (void)key;
-    input *in;
-    el_get(editor, EL_CLIENTDATA, &in);
-    in->discarded = true;
-    return CC_EOF;
-}
-
-static void input_open(input *in)
-{
-    if (!isatty(STDIN_FILENO) || !isatty(STDERR_FILENO))
-        return;
-    /* Models read UTF-8, and libedit drops whatever the locale cannot spell. */
-    if (!setlocale(LC_CTYPE, "") || strcmp(nl_langinfo(CODESET), "UTF-8") != 0)
-        setlocale(LC_CTYPE, "C.UTF-8");
-    in->editor = must(el_init("omni", stdin, stderr, stderr));
-    in->history = must(history_init());
-    history(in->history, &(HistEvent){0}, H_SETSIZE, 1000);
-    el_set(in->editor, EL_CLIENTDATA, in);
-    el_set(in->editor, EL_PROMPT, prompt_text);
-    el_set(in->editor, EL_EDITOR, "emacs");
-    el_set(in->editor, EL_SIGNAL, 1);
-    el_set(in->editor, EL_HIST, history, in->history);
-    /* While a line is edited, Ctrl-C is a key: libedit would miss a signal between two reads. */
-    el_set(in->editor, EL_SETTY, "-d", "-intr", NULL);
-    el_set(in->editor, EL_ADDFN, "discard-line", "Discard the line", discard_line);
-    el_set(in->editor, EL_BIND, "^C", "discard-line", NULL);
-    catch_interrupt();
-    el_source(in->editor, NULL);
-    note("Ctrl-C stops an answer, /clear starts over, and Ctrl-D or /exit leaves.\n"
-         "/save FILE and /load FILE keep a conversation and bring it back.\n"
-         "End a line with \\ to go on in the next.");
-}
-
-static void input_close(input *in)
-{
-    if (in->editor) {
-        el_end(in->editor);
-        history_end(in->history);
-    }
-}
-
-/* The next message, which is empty if Ctrl-C discarded it, or NULL at the end. */
-static char *read_typed(input *in)
-{
-    in->discarded = false;
-    int count;
-    const char *typed = el_gets(in->editor, &count);
-    if (!typed) {
-        fputc('\n', stderr);
-        return in->discarded ? format("%s", "") : NULL;
-    }
-    char *text = must(strndup(typed, strlen(typed) - ends_with(typed, "\n")));
-    if (*text)
-        history(in->history, &(HistEvent){0}, H_ENTER, text);
-    if (!ends_with(text, "\\"))
-        return text;
-
-    OWNED char *first = text;
-    in->continued = true;
-    OWNED char *rest = read_typed(in);
-    in->continued = false;
-    return rest && !in->discarded ? format("%.*s\n%s", (int)strlen(first) - 1, first, rest)
-                                  : format("%s", "");
-}
-
-static char *read_message(input *in, size_t *length)
-{
-    if (in->editor) {
-        char *text = read_typed(in);
-        *length = text ? strlen(text) : 0;
-        return text;
-    }
-    signal(SIGINT, SIG_DFL);
-    char *text = NULL;
-    ssize_t got = getline(&text, &(size_t){0}, stdin);
-    if (got < 0) {
-        if (ferror(stdin))
-            die_errno("stdin");
-        free(text);
-        return NULL;
-    }
-    got -= text[got - 1] == '\n';
-    got -= got && text[got - 1] == '\r';
-    text[got] = '\0';
-    *length = (size_t)got;
-    return text;
-}
-
-/* ---- Conversation ---- */
 
 enum { ANSWER_ROOM = 1024 }; /* tokens that are kept free without -n */
 
@@ -294,29 +170,19 @@ static bool take_line(conversation *talk, const char *text, size_t length)
     return true;
 }
 
-static size_t context_of(omni_generator *generator)
-{
-    omni_buffer *text;
-    CHECK(omni_generator_describe(generator, &text, &error));
-    json_object *state = take_json(text);
-    size_t context = json_object_get_uint64(json_object_object_get(state, "context"));
-    json_object_put(state);
-    return context;
-}
-
 static int chat(const args *line)
 {
     omni_model *model = model_load(line);
     conversation talk = {
         .line = line, .tokenizer = model_tokenizer(line, model), .messages = messages_start(line)};
     CHECK(omni_generator_create(model, line->options, &talk.generator, &error));
-    talk.context = context_of(talk.generator);
+    talk.context = generator_context(talk.generator);
     input_open(&talk.in);
 
     int status = EXIT_SUCCESS;
     while (status == EXIT_SUCCESS) {
         size_t length;
-        OWNED char *text = read_message(&talk.in, &length);
+        OWNED char *text = input_read(&talk.in, &length);
         if (!text || strcmp(text, "/exit") == 0)
             break;
         if (!take_line(&talk, text, length) && !talk.in.editor)

@@ -5,14 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-static int64_t model_number(const omni_model *model, const char *key)
-{
-    json_object *description = model_description(model);
-    int64_t number = json_object_get_int64(json_object_object_get(description, key));
-    json_object_put(description);
-    return number;
-}
-
 /* ---- Tensors for given token ids ---- */
 
 /* Also takes the JSON array that `omni tokenize` prints. */
@@ -49,7 +41,7 @@ static const float *find_embeddings(const args *line, const omni_tensors *file,
     const int64_t *shape;
     size_t rank;
     const float *data = omni_tensors_get(file, name, &shape, &rank);
-    int64_t width = model_number(model, "hidden_size");
+    int64_t width = (int64_t)omni_model_hidden_size(model);
     if (!data || rank < 2 || shape[rank - 1] != width)
         die("%s: expected one tensor of embeddings, whose last dimension is %d",
             args_text(line, "embeddings"), (int)width);
@@ -131,10 +123,9 @@ static int32_t on_window_progress(void *user, uint64_t done, uint64_t total)
 
 static size_t window_size(const args *line, const omni_model *model)
 {
-    int64_t window = args_int(line, "context", 0, 0, INT32_MAX);
-    int64_t room = args_int(line, "cache_tokens", 0, 0, INT32_MAX);
-    window = window ? window : model_number(model, "context");
-    return (size_t)(room && room < window ? room : window);
+    size_t window = model_context(line, model);
+    size_t room = (size_t)args_int(line, "cache_tokens", 0, 0, INT32_MAX);
+    return room && room < window ? room : window;
 }
 
 static void evaluate_text(const args *line)

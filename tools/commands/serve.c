@@ -90,11 +90,6 @@ static char *default_name(const args *line)
     return format("%s", *given && *given != '.' ? given : basename(path));
 }
 
-static size_t number_in(json_object *description, const char *name)
-{
-    return json_object_get_uint64(json_object_object_get(description, name));
-}
-
 static int run(const args *line)
 {
     const char *host = args_text(line, "host"), *name = args_text(line, "name");
@@ -119,13 +114,9 @@ static int run(const args *line)
     omni_model *model = model_load(line);
     CHECK(omni_options_set(line->options, "parse_special", "false", &error));
     self.tokenizer = model_tokenizer(line, model);
-    json_object *description = model_description(model);
-    self.hidden_size = number_in(description, "hidden_size");
-    int64_t context = args_int(line, "context", 0, 0, INT32_MAX);
-    if (!args_text(line, "cache_tokens") &&
-        (context ? (size_t)context : number_in(description, "context")) < LEAST_CACHE_TOKENS)
+    self.hidden_size = omni_model_hidden_size(model);
+    if (!args_text(line, "cache_tokens") && model_context(line, model) < LEAST_CACHE_TOKENS)
         CHECK(omni_options_set_int(line->options, "cache_tokens", LEAST_CACHE_TOKENS, &error));
-    json_object_put(description);
     CHECK(omni_generator_create(model, line->options, &self.generator, &error));
 
     serve(&self, listener, drain_seconds);

@@ -23,7 +23,7 @@ static size_t stem_length(const char *file)
 static bool starts_model(const char *file)
 {
     return file && cache_is_file_name(file) && ends_with(file, ".gguf") && !strstr(file, "mmproj") &&
-           (!is_part(file) || strstr(file, "-00001-of-"));
+           fnmatch("mtp-*", basename(file), 0) != 0 && (!is_part(file) || strstr(file, "-00001-of-"));
 }
 
 /* Q4_K is not part of Q4_K_M, nor F16 of BF16. */

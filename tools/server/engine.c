@@ -28,7 +28,7 @@ typedef struct ticket {
 struct engine {
     omni_generator *generator;
     pthread_t thread;
-    char *failure; /* the last error, for the sequences that it ends */
+    omni_error *failure; /* the last error, for the sequences that it ends */
 
     pthread_mutex_t lock; /* for the rest, and for the jobs; never held during a step */
     pthread_cond_t changed;
@@ -47,6 +47,12 @@ struct job {
     size_t count, followed, ended, score_bytes;
     delta deltas[];
 };
+
+bool is_server_error(omni_status cause)
+{
+    return cause == OMNI_ERROR_MEMORY || cause == OMNI_ERROR_IO || cause == OMNI_ERROR_BACKEND ||
+           cause == OMNI_ERROR_NUMERIC;
+}
 
 bool delta_is_empty(const delta *news)
 {
@@ -126,8 +132,10 @@ static void deliver(engine *self, ticket *entry, const omni_event *event)
     if (!entry->answered && news->generated_tokens)
         count_wait(self, seconds_now() - to->opened);
     entry->answered = true;
-    if (news->stop == OMNI_STOP_ERROR)
-        news->failure = format("%s", self->failure);
+    if (news->stop == OMNI_STOP_ERROR) {
+        news->cause = omni_error_status(self->failure);
+        news->failure = format("%s", omni_error_message(self->failure));
+    }
     to->ended += news->stop != OMNI_STOP_NONE;
     bool is_due = to->streams ? !delta_is_empty(news) : to->ended == to->count;
     if (!to->rung && (is_due || to->overflowed)) {
@@ -150,10 +158,10 @@ static const omni_event *pull(engine *self)
     const omni_event *event = NULL;
     omni_error *error = NULL;
     if (omni_generator_next(self->generator, &event, &error)) {
-        free(self->failure);
-        self->failure = format("%s", omni_error_message(error));
-        complain("%s", self->failure);
-        omni_error_release(error);
+        omni_error_release(self->failure);
+        self->failure = error;
+        if (is_server_error(omni_error_status(error)))
+            complain("%s", omni_error_message(error));
     }
     return event;
 }
@@ -230,7 +238,7 @@ void engine_stop(engine *self)
     pthread_join(self->thread, NULL);
     pthread_cond_destroy(&self->changed);
     pthread_mutex_destroy(&self->lock);
-    free(self->failure);
+    omni_error_release(self->failure);
     free(self);
 }
 

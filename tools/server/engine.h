@@ -21,8 +21,12 @@ typedef struct delta {
     bytes embedding;
     int64_t stop; /* OMNI_STOP_*. The members below come with it */
     int64_t prompt_tokens, reused_tokens, generated_tokens;
+    omni_status cause; /* of OMNI_STOP_ERROR, with its message */
     char *failure;
 } delta;
+
+/* Whether an error is no fault of the request's. */
+bool is_server_error(omni_status cause);
 
 bool delta_is_empty(const delta *news);
 void delta_free(delta *news);

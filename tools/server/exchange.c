@@ -36,16 +36,18 @@ void refuse(exchange *x, unsigned status, const char *param, const char *code, c
     put(error, "code", new_text(code));
 }
 
+static void refuse_for(exchange *x, const char *param, omni_status cause, const char *message)
+{
+    bool too_long = cause == OMNI_ERROR_CONTEXT_FULL || cause == OMNI_ERROR_CACHE_FULL;
+    refuse(x, is_server_error(cause) ? MHD_HTTP_INTERNAL_SERVER_ERROR : MHD_HTTP_BAD_REQUEST, param,
+           too_long ? "context_length_exceeded" : NULL, "%s", message);
+}
+
 bool accept_result(exchange *x, const char *param, omni_error *error)
 {
     if (!error)
         return true;
-    omni_status cause = omni_error_status(error);
-    bool is_ours =
-        cause == OMNI_ERROR_MEMORY || cause == OMNI_ERROR_IO || cause == OMNI_ERROR_BACKEND;
-    bool too_long = cause == OMNI_ERROR_CONTEXT_FULL || cause == OMNI_ERROR_CACHE_FULL;
-    refuse(x, is_ours ? MHD_HTTP_INTERNAL_SERVER_ERROR : MHD_HTTP_BAD_REQUEST, param,
-           too_long ? "context_length_exceeded" : NULL, "%s", omni_error_message(error));
+    refuse_for(x, param, omni_error_status(error), omni_error_message(error));
     omni_error_release(error);
     return false;
 }
@@ -53,7 +55,7 @@ bool accept_result(exchange *x, const char *param, omni_error *error)
 void check_ending(exchange *x, const delta *news)
 {
     if (news->stop == OMNI_STOP_ERROR)
-        refuse(x, MHD_HTTP_INTERNAL_SERVER_ERROR, NULL, NULL, "%s", news->failure);
+        refuse_for(x, NULL, news->cause, news->failure);
     else if (news->stop == OMNI_STOP_CANCELLED)
         refuse(x, MHD_HTTP_SERVICE_UNAVAILABLE, NULL, "shutting_down", "the server is shutting down");
 }

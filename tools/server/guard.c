@@ -19,7 +19,7 @@ guard guard_from(const args *line)
     size_t length;
     OWNED char *stored = file ? read_file(file, &length) : NULL;
     if (!key)
-        key = file ? stored : getenv("OMNI_API_KEY");
+        key = file ? stored + mark_length(stored) : getenv("OMNI_API_KEY");
     if (!key)
         return self;
     /* An empty key is most likely a variable that was never set, and must not open the server. */

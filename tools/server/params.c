@@ -26,7 +26,7 @@ static size_t count_containers(const char *text, size_t length)
 json_object *params_parse(exchange *x)
 {
     const char *text = x->body.length ? x->body.data : "";
-    size_t mark = strncmp(text, "\xef\xbb\xbf", 3) ? 0 : 3, length = x->body.length - mark;
+    size_t mark = mark_length(text), length = x->body.length - mark;
     text += mark;
     if (!is_utf8(text, length))
         refuse_param(x, NULL, "the body is not JSON in UTF-8");

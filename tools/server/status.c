@@ -5,22 +5,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-static json_object *generator_state(const server *self)
-{
-    omni_buffer *text;
-    CHECK(omni_generator_describe(self->generator, &text, &error));
-    return take_json(text);
-}
-
 static json_object *describe_model(const server *self)
 {
-    json_object *out = new_object(), *state = generator_state(self);
+    json_object *out = new_object();
     put(out, "id", new_text(self->name));
     put(out, "object", new_text("model"));
     put(out, "created", new_int(self->started));
     put(out, "owned_by", new_text("omni"));
-    put(out, "max_model_len", json_object_get(json_object_object_get(state, "context")));
-    json_object_put(state);
+    put(out, "max_model_len", new_int((int64_t)generator_context(self->generator)));
     return out;
 }
 
@@ -77,7 +69,7 @@ static struct MHD_Response *show_metrics(exchange *x)
     OWNED char *text = NULL;
     size_t length;
     FILE *out = must(open_memstream(&text, &length));
-    json_object *state = generator_state(x->server);
+    json_object *state = generator_state(x->server->generator);
     for (size_t i = 0; i < sizeof rows / sizeof *rows; i++) {
         print_head(out, rows[i].name, rows[i].help);
         fprintf(out, "omni_%s %s\n", rows[i].name, member_text(state, rows[i].key));
