@@ -1,5 +1,6 @@
 /* GBNF, with the terms @json, @mark, @without and @given. */
 #include "grammar/compile.h"
+#include "text/affix.h"
 #include "text/parts.h"
 #include "text/utf8.h"
 
@@ -29,9 +30,7 @@ static om_expr refuse(parser *p, omni_status status, const char *what)
 
 static bool take(parser *p, const char *text)
 {
-    bool found = strncmp(p->at, text, strlen(text)) == 0;
-    p->at += found ? strlen(text) : 0;
-    return found;
+    return om_take_start(&p->at, text);
 }
 
 static const char *past_space(const char *at)

@@ -1,5 +1,6 @@
 /* Regular expressions, in the syntax that ECMAScript and Python share. */
 #include "grammar/compile.h"
+#include "text/affix.h"
 #include "text/utf8.h"
 
 #include <string.h>
@@ -34,9 +35,7 @@ static void refuse(parser *p, omni_status status, const char *what)
 
 static bool take(parser *p, const char *text)
 {
-    bool found = strncmp(p->at, text, strlen(text)) == 0;
-    p->at += found ? strlen(text) : 0;
-    return found;
+    return om_take_start(&p->at, text);
 }
 
 /* ---- Characters ---- */

@@ -3,6 +3,7 @@
 #include "model/names.h"
 #include "model/peft.h"
 #include "model/reading.h"
+#include "text/affix.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -36,23 +37,10 @@ typedef struct {
     float *scales;       /* by module */
 } loading;
 
-static bool starts_with(const char *text, const char *start)
-{
-    return strncmp(text, start, strlen(start)) == 0;
-}
-
-static bool ends_with(const char *text, const char *end)
-{
-    return strlen(text) >= strlen(end) && strcmp(text + strlen(text) - strlen(end), end) == 0;
-}
-
 static const char *unwrapped(const char *name)
 {
-    for (size_t i = 0; i < OM_COUNT(wrappers);) {
-        bool wraps = starts_with(name, wrappers[i]);
-        name += wraps ? strlen(wrappers[i]) : 0;
-        i = wraps ? 0 : i + 1;
-    }
+    for (size_t i = 0; i < OM_COUNT(wrappers);)
+        i = om_take_start(&name, wrappers[i]) ? 0 : i + 1;
     return om_names_strip(name);
 }
 
@@ -87,7 +75,8 @@ static omni_status in_config(const loading *self, omni_status status, omni_error
 /* omni's own files have no config, and may lie beside another adapter's. */
 static omni_status read_config(loading *self, omni_error **error)
 {
-    bool peft = starts_with(basename(self->checkpoint.files->path), "adapter_model.");
+    const char *name = basename(self->checkpoint.files->path);
+    bool peft = om_take_start(&name, "adapter_model.");
     for (size_t i = 0; i < self->checkpoint.count; i++)
         peft |= strstr(self->checkpoint.tensors[i].name, ".lora_") != NULL;
     if (!peft)
@@ -156,7 +145,7 @@ static omni_status add_module(loading *self, const char *name, const om_tensor *
         return om_no_memory(error);
     float *scale = &self->scales[index];
     *scale = 1;
-    name += starts_with(name, peft_prefix) ? strlen(peft_prefix) : 0;
+    om_take_start(&name, peft_prefix);
     return self->config
                ? in_config(self, om_peft_scale(&self->peft, name, module->rank, scale, error), error)
                : OMNI_OK;
@@ -184,9 +173,9 @@ static omni_status add_half(loading *self, const om_tensor *tensor, const char *
 static omni_status add_tensor(loading *self, const om_tensor *tensor, omni_error **error)
 {
     for (size_t i = 0; i < OM_COUNT(spellings); i++) {
-        if (ends_with(tensor->name, spellings[i].a))
+        if (om_ends_with(tensor->name, spellings[i].a))
             return add_half(self, tensor, spellings[i].a, spellings[i].b, true, error);
-        if (ends_with(tensor->name, spellings[i].b))
+        if (om_ends_with(tensor->name, spellings[i].b))
             return add_half(self, tensor, spellings[i].b, spellings[i].a, false, error);
     }
     if (strcmp(unwrapped(tensor->name), frozen_head) == 0)

@@ -1,6 +1,7 @@
 /* The files beside the vocabulary. Where two give the same thing, the one that transformers prefers
  * is read last. */
 #include "base/file.h"
+#include "text/affix.h"
 #include "text/hf/hf.h"
 
 #include <dirent.h>
@@ -9,11 +10,6 @@
 static json_object *object_or_null(json_object *json)
 {
     return json_object_is_type(json, json_type_object) ? json : NULL;
-}
-
-static bool ends_with(const char *text, const char *end)
-{
-    return strlen(text) >= strlen(end) && strcmp(text + strlen(text) - strlen(end), end) == 0;
 }
 
 static omni_status read_added(omni_tokenizer *t, json_object *tokens, bool bare, omni_error **error)
@@ -55,9 +51,9 @@ static omni_status read_named(omni_tokenizer *t, json_object *json, bool bare, o
     if (!object_or_null(json))
         return OMNI_OK;
     json_object_object_foreach (json, key, value) {
-        if (ends_with(key, "_token") && token_text(value))
+        if (om_ends_with(key, "_token") && token_text(value))
             OM_TRY(om_names_set(&t->named_tokens, key, token_text(value), error));
-        if (!ends_with(key, "_special_tokens"))
+        if (!om_ends_with(key, "_special_tokens"))
             continue;
         OM_TRY(read_named(t, value, bare, error));
         for (size_t i = 0; i < om_json_length(value); i++)
@@ -132,7 +128,7 @@ static omni_status read_jinja_folder(omni_tokenizer *t, const char *parent, omni
     if (!listing && om_is_folder(folder))
         status = om_fail(error, OMNI_ERROR_IO, "%s: cannot be listed", folder);
     for (const struct dirent *entry; listing && !status && (entry = readdir(listing));) {
-        if (*entry->d_name == '.' || !ends_with(entry->d_name, ".jinja"))
+        if (*entry->d_name == '.' || !om_ends_with(entry->d_name, ".jinja"))
             continue;
         char *name =
             om_format("%.*s", (int)(strlen(entry->d_name) - strlen(".jinja")), entry->d_name);
