@@ -10,7 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_DEPTH = 32, MAX_NAME = 1024, MAX_VISITS = 1 << 23, MAX_TENSORS = 1 << 18, MAX_RANK = 64 };
+enum { MAX_DEPTH = 32, MAX_NAME = 1024, MAX_VISITS = 1 << 23, MAX_RANK = 64 };
 /* Tensors may share a storage, as tied ones do, and each takes memory of its own once it is loaded.
  */
 enum { MAX_SHARING = 16 };
@@ -153,8 +153,6 @@ static bool read_shape(const reader *self, uint32_t arguments, om_tensor *tensor
 static omni_status add_tensor(reader *self, uint32_t arguments)
 {
     omni_error **error = self->error;
-    if (self->checkpoint->count - self->first_tensor == MAX_TENSORS)
-        return om_fail(error, OMNI_ERROR_LIMIT, "past the limit of %d tensors", MAX_TENSORS);
     storage data = storage_of(self, item(self, arguments, 0));
     om_tensor tensor = {.type = data.type};
     uint64_t first, count, span;

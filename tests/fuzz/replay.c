@@ -1,8 +1,6 @@
 /* Stands in for libFuzzer: runs the target once on each file in or under its arguments. */
 #include "fuzz.h"
 
-#include "base/file.h"
-
 #include <ftw.h>
 #include <stdio.h>
 
@@ -14,12 +12,10 @@ static int replay(const char *path, const struct stat *info, int kind)
         return 0;
     puts(path);
     fflush(stdout);
-    om_file file;
     size_t size = (size_t)info->st_size;
     uint8_t *data = om_alloc(size, 1);
-    FUZZ_CHECK(data && !om_file_open(path, &file, &fuzz_error));
-    FUZZ_CHECK(!om_file_read(&file, 0, data, size, &fuzz_error));
-    om_file_close(&file);
+    FILE *file = fopen(path, "rb");
+    FUZZ_CHECK(data && file && fread(data, 1, size, file) == size && !fclose(file));
     LLVMFuzzerTestOneInput(data, size);
     om_free(data);
     replayed++;
