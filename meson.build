@@ -52,3 +52,6 @@ subdir('pkgconfig')
 subdir('tools')
 subdir('tools/manual')
 subdir('tests')
+if get_option('python')
+  subdir('bindings/python')
+endif

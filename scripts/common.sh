@@ -17,6 +17,7 @@ declare -A packages=(
     [package]="abigail-tools g++ golang-go rustc"
     [debian]="build-essential debhelper debootstrap git iproute2 lintian"
     [fuzz]="clang libclang-rt-dev llvm"
+    [python]="python3-venv"
     [lint]="clang-format clang-tidy git golang-go rustfmt python3-venv shellcheck"
 )
 

@@ -1,1 +1,2 @@
 executable('ceilings', 'ceilings.c', dependencies: threads)
+executable('interfaces', 'interfaces.c', dependencies: omni_dep)

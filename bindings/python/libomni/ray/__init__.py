@@ -1,0 +1,1 @@
+"""Batch jobs and serving on a Ray cluster. They need the extra: pip install "libomni[ray]"."""
