@@ -91,7 +91,8 @@ static om_bytes results_of(const char *path)
 static void check_same(const char *path)
 {
     om_bytes wanted = results_of(whole_folder()), got = results_of(path);
-    ck_assert_mem_eq(wanted.data, ((int32_t[]){0, 2, 3, 0, 3}), 5 * sizeof(int32_t));
+    static const int32_t ids[] = {0, 2, 3, 0, 3};
+    ck_assert_int_eq(memcmp(wanted.data, ids, sizeof ids), 0);
     ck_assert_uint_eq(got.length, wanted.length);
     ck_assert_mem_eq(got.data, wanted.data, wanted.length);
 }

@@ -2,12 +2,16 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 static void print_plugin(json_object *plugin)
 {
     const char *name = member_text(plugin, "name"), *reason = member_text(plugin, "error");
     json_object *devices = json_object_object_get(plugin, "devices");
     size_t count = devices ? json_object_array_length(devices) : 0;
+    OWNED char *prefix = format("backend %s: ", name);
+    if (reason && strncmp(reason, prefix, strlen(prefix)) == 0)
+        reason += strlen(prefix);
     if (!count)
         printf("%-14s unavailable: %s\n", name, reason ? reason : "no devices");
     for (size_t i = 0; i < count; i++) {

@@ -57,6 +57,6 @@ const command export_command = {
             {0},
         },
     .options = "model threads",
-    .except = "backend weights",
+    .except = "backend weights pack_bf16 draft_copy",
     .run = export,
 };
