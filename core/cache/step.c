@@ -163,28 +163,24 @@ static omni_status run_once(omni_cache *cache, const om_feed *feeds, size_t coun
                      error);
 }
 
-omni_status om_cache_run(omni_cache *cache, const om_feed *feeds, size_t count,
-                         const om_results *results, omni_error **error)
+/* In one step if there are `results`, and else in as many as it takes. */
+static omni_status append(omni_cache *cache, const om_feed *feeds, size_t count,
+                          const om_results *results, const omni_options *options, omni_error **error)
 {
     OM_TRY(om_cache_enter(cache, error));
     size_t joined;
     omni_status status = push_all(cache, feeds, count, &joined, error);
     if (!status)
-        status = run_once(cache, feeds, count, results, error);
+        status = results ? run_once(cache, feeds, count, results, error)
+                         : om_cache_catch_up(cache, feeds, count, options, error);
     om_sessions_leave(feeds, joined, status);
     return om_cache_leave(cache, status);
 }
 
-static omni_status append(omni_cache *cache, const om_feed *feeds, size_t count,
-                          const omni_options *options, omni_error **error)
+omni_status om_cache_run(omni_cache *cache, const om_feed *feeds, size_t count,
+                         const om_results *results, omni_error **error)
 {
-    OM_TRY(om_cache_enter(cache, error));
-    size_t joined;
-    omni_status status = push_all(cache, feeds, count, &joined, error);
-    if (!status)
-        status = om_cache_catch_up(cache, feeds, count, options, error);
-    om_sessions_leave(feeds, joined, status);
-    return om_cache_leave(cache, status);
+    return append(cache, feeds, count, results, NULL, error);
 }
 
 omni_status omni_session_append(omni_session *session, const int32_t *tokens, size_t count,
@@ -193,7 +189,8 @@ omni_status omni_session_append(omni_session *session, const int32_t *tokens, si
     OM_REQUIRE(session);
     if (count)
         OM_REQUIRE(tokens);
-    return append(session->cache, &(om_feed){session, tokens, .count = count}, 1, options, error);
+    return append(session->cache, &(om_feed){session, tokens, .count = count}, 1, NULL, options,
+                  error);
 }
 
 omni_status omni_cache_append(omni_cache *cache, omni_session *const *sessions, const size_t *counts,
@@ -212,7 +209,7 @@ omni_status omni_cache_append(omni_cache *cache, omni_session *const *sessions, 
         return om_no_memory(error);
     for (size_t i = 0, at = 0; i < session_count; at += counts[i++])
         feeds[i] = (om_feed){sessions[i], counts[i] ? tokens + at : NULL, .count = counts[i]};
-    omni_status status = append(cache, feeds, session_count, options, error);
+    omni_status status = append(cache, feeds, session_count, NULL, options, error);
     if (feeds != few)
         om_free(feeds);
     return status;

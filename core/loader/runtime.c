@@ -137,6 +137,24 @@ static omni_status open_index(const omni_runtime *runtime, plugin *self, uint32_
     return OMNI_OK;
 }
 
+static int lower(char letter)
+{
+    return letter >= 'A' && letter <= 'Z' ? letter - 'A' + 'a' : letter;
+}
+
+/* Not strcasestr, for which NVIDIA and nvidia differ in a Turkish locale. */
+static bool has_part(const char *name, const char *part)
+{
+    for (size_t same = 0; part[same];) {
+        if (!name[same])
+            return false;
+        bool equal = lower(name[same]) == lower(part[same]);
+        same = equal ? same + 1 : 0;
+        name += !equal;
+    }
+    return true;
+}
+
 /* `wanted` is an index, or a part of a device's name. */
 static omni_status device_open(omni_runtime *runtime, const char *name, const char *wanted,
                                const om_device **opened, omni_error **error)
@@ -148,7 +166,7 @@ static omni_status device_open(omni_runtime *runtime, const char *name, const ch
     char *end;
     unsigned long number = strtoul(wanted, &end, 10);
     uint32_t index = 0;
-    while (*end ? !strcasestr(device.info.name.text, wanted) : index != number)
+    while (*end ? !has_part(device.info.name.text, wanted) : index != number)
         if (++index == MAX_DEVICES || device_describe(self, index, &device, NULL))
             return om_fail(error, OMNI_ERROR_BACKEND, "backend %s has no device \"%s\"", name,
                            wanted);

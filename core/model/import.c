@@ -3,17 +3,10 @@
 #include "model/import.h"
 
 #include "api/options.h"
-#include "quant/floats.h"
+#include "model/chunk.h"
 #include "quant/quantise.h"
 
-#include <math.h>
-
-enum {
-    CHUNK_ELEMENTS = 64 << 10,
-    TRANSPOSED_ROWS = 1024,
-    STRIP_COLUMNS = 16,
-    BYTES_PER_THREAD = 32 << 10
-};
+enum { CHUNK_ELEMENTS = 64 << 10, TRANSPOSED_ROWS = 1024, BYTES_PER_THREAD = 32 << 10 };
 
 typedef struct {
     uint32_t rows;       /* in each of the source's chunks */
@@ -36,148 +29,13 @@ typedef struct {
 } import;
 
 typedef struct {
-    void *data;
-    size_t capacity;
-} scratch;
-
-typedef struct {
     import *job;
     omni_thread *thread;
     bool is_caller;
-    scratch raw, strip, floats, codes, scales, subs;
+    om_chunk_reader reader;
     omni_status status;
     omni_error *error;
 } worker;
-
-static bool reserve(scratch *buffer, size_t bytes)
-{
-    return om_reserve(&buffer->data, &buffer->capacity, bytes, 1);
-}
-
-/* Reads `count` runs of `bytes`, which start `stride` bytes apart. */
-static omni_status read_runs(const om_file *file, uint64_t offset, uint64_t stride, size_t count,
-                             size_t bytes, char *out, omni_error **error)
-{
-    if (stride == bytes)
-        return om_file_read(file, offset, out, count * bytes, error);
-    for (size_t i = 0; i < count; i++)
-        OM_TRY(om_file_read(file, offset + i * stride, out + i * bytes, bytes, error));
-    return OMNI_OK;
-}
-
-/* Leaves the rows in `raw`, row-major and in the file's type. */
-static omni_status read_rows(worker *self, const om_source *source, size_t first, size_t rows,
-                             size_t columns)
-{
-    const om_file *file = &self->job->plan->checkpoint.files[source->tensor->file];
-    const om_element_type *type = source->tensor->type;
-    size_t size = type->bytes, row_bytes = om_element_bytes(type, columns);
-    uint64_t offset = source->offset + om_element_bytes(type, first * source->row_stride);
-    if (!reserve(&self->raw, rows * row_bytes))
-        return om_no_memory(&self->error);
-    if (source->column_stride == 1)
-        return read_runs(file, offset, om_element_bytes(type, source->row_stride), rows, row_bytes,
-                         self->raw.data, &self->error);
-    if (!reserve(&self->strip, rows * STRIP_COLUMNS * size))
-        return om_no_memory(&self->error);
-    uint64_t stride = source->column_stride * size;
-    for (size_t at = 0; at < columns; at += STRIP_COLUMNS) {
-        size_t count = OM_MIN(STRIP_COLUMNS, columns - at);
-        OM_TRY(read_runs(file, offset + at * stride, stride, count, rows * size, self->strip.data,
-                         &self->error));
-        om_floats_transpose(type->weight_type, self->strip.data, count, rows,
-                            (char *)self->raw.data + at * size, columns);
-    }
-    return OMNI_OK;
-}
-
-/* Undoes om_tensor.interleaved for the `count` items of `bytes` in `raw`. False without memory. */
-static bool separate_halves(worker *self, size_t run, size_t count, size_t bytes)
-{
-    if (!reserve(&self->strip, count * bytes))
-        return false;
-    scratch from = self->raw, to = self->strip;
-    for (size_t i = 0; i < count; i++) {
-        size_t within = i % run, place = i - within + within % 2 * (run / 2) + within / 2;
-        memcpy((char *)to.data + place * bytes, (char *)from.data + i * bytes, bytes);
-    }
-    self->raw = to;
-    self->strip = from;
-    return true;
-}
-
-static omni_status not_finite(worker *self, const om_tensor *tensor)
-{
-    return om_fail(&self->error, OMNI_ERROR_NUMERIC, "%s: tensor %s holds NaN or infinity",
-                   self->job->plan->checkpoint.files[tensor->file].path, tensor->name);
-}
-
-/* Points the chunk at the codes and scales of the `count` elements in `raw`. */
-static omni_status unpack(worker *self, const om_tensor *tensor, size_t count,
-                          omni_weight_chunk *chunk)
-{
-    const om_blocks *type = tensor->type->blocks;
-    size_t blocks = count / type->elements, groups = count / type->format.group;
-    if (!reserve(&self->codes, count) || !reserve(&self->scales, 2 * blocks * sizeof(uint16_t)) ||
-        !reserve(&self->subs, 2 * groups))
-        return om_no_memory(&self->error);
-    uint16_t *scales = self->scales.data;
-    int8_t *subs = self->subs.data;
-    om_codes codes = {self->codes.data, scales, scales + blocks, subs, subs + groups};
-    type->unpack(self->raw.data, blocks, codes);
-    chunk->data = codes.codes;
-    chunk->scales = codes.scales;
-    chunk->mins = codes.mins;
-    chunk->sub_scales = codes.sub_scales;
-    chunk->sub_mins = codes.sub_mins;
-    return om_blocks_finite(type, codes, blocks) ? OMNI_OK : not_finite(self, tensor);
-}
-
-/* Points the chunk at its floats in the weight's format. False without memory. */
-static bool convert(worker *self, uint32_t type, const omni_weight_desc *weight,
-                    omni_weight_chunk *chunk)
-{
-    if (weight->format.type == type)
-        return true;
-    bool quantise = weight->format.type == OMNI_CODES;
-    size_t blocks = (weight->columns + OM_QUANT_BLOCK - 1) / OM_QUANT_BLOCK;
-    size_t padded = quantise ? blocks * OM_QUANT_BLOCK : weight->columns;
-    if (type != OMNI_F32 || padded != weight->columns) {
-        if (!reserve(&self->floats, chunk->rows * padded * sizeof(float)))
-            return false;
-        om_floats_widen(type, chunk->data, chunk->rows, weight->columns, padded, self->floats.data);
-        chunk->data = self->floats.data;
-    }
-    if (!quantise)
-        return true;
-    if (!reserve(&self->codes, chunk->rows * padded) ||
-        !reserve(&self->scales, chunk->rows * blocks * sizeof(uint16_t)))
-        return false;
-    om_quantise(weight->format.bits, chunk->data, chunk->rows * blocks, self->codes.data,
-                self->scales.data);
-    chunk->data = self->codes.data;
-    chunk->scales = self->scales.data;
-    return true;
-}
-
-static omni_status take_floats(worker *self, const om_source *source, schedule *own,
-                               omni_weight_chunk *chunk)
-{
-    const omni_weight_desc *weight = &self->job->model->weights[source->weight];
-    uint32_t type = source->tensor->type->weight_type;
-    float peak = om_floats_peak(type, self->raw.data, (size_t)chunk->rows * weight->columns);
-    if (isinf(peak))
-        return not_finite(self, source->tensor);
-    for (float seen = own->peak; seen < peak;)
-        if (atomic_compare_exchange_weak(&own->peak, &seen, peak))
-            break;
-    chunk->data = self->raw.data;
-    if (!convert(self, type, weight, chunk))
-        return om_no_memory(&self->error);
-    for (size_t i = 0; source->addend && i < weight->columns; i++)
-        ((float *)chunk->data)[i] += source->addend;
-    return OMNI_OK;
-}
 
 static omni_status import_chunk(worker *self, size_t index, size_t number)
 {
@@ -186,21 +44,16 @@ static omni_status import_chunk(worker *self, size_t index, size_t number)
     const omni_weight_desc *weight = &job->model->weights[source->weight];
     schedule *own = &job->schedules[index];
     uint32_t first = (number - (index ? own[-1].end : 0)) * own->rows;
-    uint32_t rows = OM_MIN(own->rows, weight->rows - first);
-    size_t count = (size_t)rows * weight->columns;
-    OM_TRY(read_rows(self, source, first, rows, weight->columns));
-    const om_tensor *tensor = source->tensor;
-    size_t item_bytes = om_element_bytes(tensor->type, weight->is_vector ? 1 : weight->columns);
-    if (tensor->interleaved &&
-        !separate_halves(self, tensor->interleaved, weight->is_vector ? count : rows, item_bytes))
-        return om_no_memory(&self->error);
-    omni_weight_chunk chunk = {source->matrix, first, .rows = rows};
-    OM_TRY(tensor->type->blocks ? unpack(self, tensor, count, &chunk)
-                                : take_floats(self, source, own, &chunk));
+    omni_weight_chunk chunk = {source->matrix, first,
+                               .rows = OM_MIN(own->rows, weight->rows - first)};
+    OM_TRY(om_chunk_read(&self->reader, source, weight, &chunk));
+    for (float seen = own->peak; seen < self->reader.peak;)
+        if (atomic_compare_exchange_weak(&own->peak, &seen, self->reader.peak))
+            break;
     omni_message why = {{0}};
     int32_t result = job->device->backend->weights_write(job->weights, source->weight, &chunk, &why);
     OM_TRY(om_device_check(job->device, result, &why, &self->error));
-    job->done += om_element_bytes(tensor->type, count);
+    job->done += om_element_bytes(source->tensor->type, (size_t)chunk.rows * weight->columns);
     return OMNI_OK;
 }
 
@@ -208,6 +61,7 @@ static void work(void *argument)
 {
     worker *self = argument;
     import *job = self->job;
+    self->reader = (om_chunk_reader){job->plan->checkpoint.files, .error = &self->error};
     for (size_t index = 0; !*job->stop;) {
         size_t number = job->next++;
         while (index < job->plan->count && number >= job->schedules[index].end)
@@ -221,10 +75,7 @@ static void work(void *argument)
         if (self->status)
             *job->stop = true;
     }
-    scratch *buffers[] = {&self->raw,   &self->strip,  &self->floats,
-                          &self->codes, &self->scales, &self->subs};
-    for (size_t i = 0; i < OM_COUNT(buffers); i++)
-        om_free(buffers[i]->data);
+    om_chunk_reader_free(&self->reader);
 }
 
 /* A transposed matrix takes a read for each column of a chunk. So its chunks are taller, as far as
@@ -317,7 +168,8 @@ omni_status om_import(const om_plan *plan, om_description *model, const om_devic
                       const omni_options *options, atomic_bool *stop, void **weights,
                       omni_error **error)
 {
-import job = {plan, model, device, options, stop, .schedules = om_alloc(plan->count, sizeof(schedule)) };
+    schedule *schedules = om_alloc(plan->count, sizeof *schedules);
+import job = {plan, model, device, options, stop, .schedules = schedules };
     if (!job.schedules)
         return om_no_memory(error);
     omni_status status = write_all(&job, error);

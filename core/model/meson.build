@@ -1,6 +1,7 @@
 core_sources += files(
   'adapter.c',
   'architectures.c',
+  'chunk.c',
   'config.c',
   'copy.c',
   'defaults.c',
@@ -9,6 +10,7 @@ core_sources += files(
   'headers.c',
   'import.c',
   'infer.c',
+  'merge.c',
   'model.c',
   'names.c',
   'outline.c',
