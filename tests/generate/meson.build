@@ -3,7 +3,7 @@ suites += {
   'requests': {'sources': files('harness.c', 'requests.c')},
   'results': {'sources': files('harness.c', 'results.c')},
   'saving': {'sources': files('harness.c', 'saving.c')},
-  'reuse': {'sources': files('harness.c', 'reuse.c')},
+  'reuse': {'sources': files('harness.c', 'reuse.c', '../model/folders.c')},
   'scheduling': {'sources': files('harness.c', 'scheduling.c')},
   'speculation': {'sources': files('harness.c', 'speculation.c')},
 }

@@ -1,6 +1,7 @@
 /* Work that is done once: prefixes of earlier and running requests, and several sequences. */
 #include "harness.h"
 
+#include "model/folders.h"
 #include "model/model.h"
 
 #include <string.h>
@@ -150,6 +151,13 @@ START_TEST(a_prefix_belongs_to_its_adapter)
     omni_options *options[] = {test_options(sampled), test_options(sampled)};
     omni_options_set_adapter(options[1], adapter);
     omni_adapter_release(adapter);
+    if (_i) { /* two adapters, and not one and none */
+        const char *folder = folder_from("peft-llama", "");
+        folder_patch(folder, "adapter_config.json", "'lora_alpha': 11");
+        OK(omni_adapter_load(model, folder, NULL, &adapter, &test_error));
+        omni_options_set_adapter(options[0], adapter);
+        omni_adapter_release(adapter);
+    }
     answer got[4] = {0};
     for (int i = 0; i < 4; i++) { /* the first two in turn, and the others side by side */
         OK(omni_generator_submit(generator, text, 70, options[i % 2], NULL, &test_error));
@@ -167,6 +175,7 @@ START_TEST(a_prefix_belongs_to_its_adapter)
     FAILS(omni_generator_submit(other, text, 1, options[1], NULL, &test_error), OMNI_ERROR_ARGUMENT,
           "another model");
     omni_generator_release(other);
+    omni_options_set_adapter(options[0], NULL);
     omni_options_set_adapter(options[1], NULL);
     end();
 }
@@ -244,7 +253,7 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, the_least_recently_used_goes_first, 0, 2);
     tcase_add_test(tests, requests_that_come_together_share_a_prefix);
     tcase_add_loop_test(tests, a_prefix_needs_the_same_effective_length, 0, 2);
-    tcase_add_test(tests, a_prefix_belongs_to_its_adapter);
+    tcase_add_loop_test(tests, a_prefix_belongs_to_its_adapter, 0, 2);
     tcase_add_test(tests, marks_are_matched_where_they_matter);
     tcase_add_test(tests, a_window_keeps_the_places_where_prompts_branch);
     tcase_add_test(tests, a_window_lets_a_sequence_outgrow_the_cache);

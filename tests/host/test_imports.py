@@ -9,6 +9,8 @@ FORBIDDEN = re.compile(
     r"|std(in|out|err)|v?[fd]?w?printf|f?put(s|c|char)|fwrite|perror|psignal|v?syslog"
     r"|signal|sigaction|(__cxa_)?atexit|setlocale|(set|put|unset)env|f?chdir|umask|s?rand|strtok"
     r"|v?fork|system|popen|socket"
+    # These follow the host's locale.
+    r"|strto[df]|atof|.*scanf|strn?case(cmp|str)|strcoll|to(lower|upper)|__ctype_.*_loc|strftime"
 )
 
 

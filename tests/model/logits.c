@@ -166,14 +166,9 @@ START_TEST(prefixes_buffers_and_other_heads)
 }
 END_TEST
 
-static bool use_decimal_comma(void)
-{
-    return setlocale(LC_ALL, "de_DE.UTF-8") || setlocale(LC_ALL, "fr_FR.UTF-8");
-}
-
 START_TEST(decimal_comma_changes_nothing)
 {
-    ck_assert(use_decimal_comma());
+    ck_assert_ptr_nonnull(setlocale(LC_ALL, TEST_COMMA_LOCALE));
     MATCHES(test_fixture("tiny-llama"), "tiny-llama");
     MATCHES(test_fixture("tiny-rope-yarn-tuned"), "tiny-rope-yarn-tuned");
 }
@@ -190,9 +185,6 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, tied_weights_under_either_name_or_both, 0, 2);
     tcase_add_test(tests, a_head_that_differs_is_not_tied);
     tcase_add_test(tests, prefixes_buffers_and_other_heads);
-    if (use_decimal_comma())
+    if (test_has_comma_locale())
         tcase_add_test(tests, decimal_comma_changes_nothing);
-    else
-        puts("SKIP: no locale with a decimal comma");
-    setlocale(LC_ALL, "C");
 }
