@@ -13,6 +13,7 @@ declare -A packages=(
     [gpu_test]="mesa-vulkan-drivers vulkan-validationlayers pocl-opencl-icd"
     [gpu_bundle]="libegl1 libxext6"
     [test]="check locales openssl python3"
+    [coverage]="gcovr"
     [cross]="gcc-aarch64-linux-gnu libc6-dev-arm64-cross libsimde-dev qemu-user"
     [package]="abigail-tools g++ golang-go rustc"
     [debian]="build-essential debhelper debootstrap git iproute2 lintian"

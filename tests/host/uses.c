@@ -369,7 +369,7 @@ static const struct {
     [USE_FOLDER] = {load, NULL},
     [USE_GGUF] = {load, "gguf/qwen2-00001-of-00003.gguf"},
     [USE_TORCH] = {load, "tiny-omni-resume/full_sft_24_resume.pth"},
-    [USE_ADAPTER] = {adapt, NULL},
+    [USE_ADAPTER] = {adapt, "tiny-llama"},
     [USE_TEXT] = {tokenize, NULL},
     [USE_CHAT] = {chat, NULL},
     [USE_PREFIX] = {save_prefix, NULL},
@@ -387,7 +387,7 @@ static const char *full_folder(void)
 
 use *use_open(int kind, const char *options)
 {
-    adapter_path = test_fixture("omni-dense/lora.pth");
+    adapter_path = test_fixture("peft-llama");
     tokenizer_paths[0] = test_fixture("chat");
     tokenizer_paths[1] = test_fixture("tokenizers/pieces.json");
     tokenizer_paths[2] = test_fixture("vocabularies/bytes.gguf");

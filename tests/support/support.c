@@ -160,8 +160,17 @@ void __wrap__tcase_add_test(TCase *tests, const TTest *test, int signal, int sta
                             int end)
 {
     const char *pattern = getenv("OMNI_TEST_ONLY");
-    if (!pattern || fnmatch(pattern, test->name, FNM_EXTMATCH) == 0)
+    if (pattern && fnmatch(pattern, test->name, FNM_EXTMATCH) != 0)
+        return;
+    const char *limit = getenv("OMNI_TEST_CASES");
+    int count = end - first, most = limit ? (int)strtol(limit, NULL, 10) : count;
+    if (count <= most)
         __real__tcase_add_test(tests, test, signal, status, first, end);
+    /* From each equal share of the cases, and not at one place in each, as loops nest. */
+    for (int i = 0; count > most && i < most; i++) {
+        int chosen = first + i * count / most + i % (count / most);
+        __real__tcase_add_test(tests, test, signal, status, chosen, chosen + 1);
+    }
 }
 // NOLINTEND(bugprone-reserved-identifier)
 

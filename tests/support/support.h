@@ -1,5 +1,6 @@
-/* What every suite shares. A suite is one program that defines add_tests. With
- * OMNI_TEST_ONLY, a shell pattern, it runs just the tests whose names match. */
+/* What every suite shares. A suite is one program that defines add_tests. With OMNI_TEST_ONLY, a
+ * shell pattern, it runs just the tests whose names match, and with OMNI_TEST_CASES only so many of
+ * each test's cases. */
 #ifndef TESTS_SUPPORT_H
 #define TESTS_SUPPORT_H
 
