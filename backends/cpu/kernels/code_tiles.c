@@ -119,7 +119,7 @@ INLINE void direct_tile(const int rows, const shape s, const cpu_piece *piece, c
     copy_sums(sums_fit(rows) ? rows : 0, out, held);
 }
 
-/* Meanwhile it fetches the next tile's inputs, and a share of the next piece's weights. */
+/* Meanwhile it fetches the next tile's inputs, and the first few tiles the next piece's weights. */
 INLINE void strip_tile(const shape s, const cpu_piece *piece, const uint8_t *strip, const uint8_t *in,
                        size_t tile, vf out[][STEP_VECTORS])
 {
@@ -127,17 +127,18 @@ INLINE void strip_tile(const shape s, const cpu_piece *piece, const uint8_t *str
     const size_t tile_bytes = piece->weight->steps * bytes, shares = 16 / CODE_ROWS;
     const size_t share = strand_step_bytes(s.bits) / shares;
     source next = source_at(s, piece->weight, piece->band, piece->end);
-    next.words += tile % shares * steps * share;
-    next.header += tile % shares * steps * 32;
+    next.words += tile * steps * share;
+    next.header += tile * steps * 32;
     vf held[CODE_ROWS][STEP_VECTORS], (*sums)[STEP_VECTORS] = sums_fit(CODE_ROWS) ? held : out;
     copy_sums(sums_fit(CODE_ROWS) ? CODE_ROWS : 0, held, out);
     for (size_t step = 0; step < steps; step++, in += bytes, strip += strip_words(s) * WORD_BYTES) {
         prefetch(in + tile_bytes, bytes);
-        UNROLL
-        for (size_t strand = 0; strand < strands(s.bits); strand++)
-            prefetch(next.words + strand * next.strand_bytes + step * share, share);
-        if (!is_half(s))
-            __builtin_prefetch(next.header + step * 32);
+        if (tile < shares) {
+            EACH (strand, (int)strands(s.bits))
+                prefetch(next.words + strand * next.strand_bytes + step * share, share);
+            if (!is_half(s))
+                __builtin_prefetch(next.header + step * 32);
+        }
         add_step(CODE_ROWS, s, true, &(source){.words = strip}, in, sums);
     }
     copy_sums(sums_fit(CODE_ROWS) ? CODE_ROWS : 0, out, held);

@@ -215,10 +215,11 @@ INLINE vi times_bytes(vi u, vi s)
 
 /* A long chain of operations fills a core's queues before the next chain is reached. So these take
  * `count` vectors through each operation together. */
-// NOLINTNEXTLINE(bugprone-macro-parentheses): `v` is declared
+// NOLINTBEGIN(bugprone-macro-parentheses): `v` is declared
 #define EACH(v, count) \
     UNROLL             \
     for (int v = 0; v < (count); v++)
+// NOLINTEND(bugprone-macro-parentheses)
 enum { MOST_TOGETHER = MAX(STEP_VECTORS, 4) };
 
 /* 2^x within 2e-7, for x up to 126. Under -126 it gives 2^-126. */
