@@ -207,7 +207,8 @@ void TIERED(score)(const cpu_span *span, float *scores)
     find_pages(&t, 1);
     find_scores(&t, 1);
     for (size_t key = t.first_page * PAGE; key < t.end_page * PAGE; key += LANES)
-        store_f(scores + key, capped(load_f(&t.scores[0][key]), t.queries, span->cap) * bits_factor(t.queries, span->cap));
+        store_f(scores + key, capped(load_f(&t.scores[0][key]), t.queries, span->cap) *
+                                  bits_factor(t.queries, span->cap));
 }
 
 static void attend_tile(tile *t, uint32_t rows)
