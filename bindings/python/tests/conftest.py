@@ -71,6 +71,14 @@ def smol():
 @pytest.fixture(scope="session")
 def cluster():
     """Two Ray nodes of one CPU each, which talk to nothing but each other, on loopback."""
+
+    def listen_on_loopback():
+        """Each replica of Ray Serve would open a port on every interface."""
+        from ray._common import tls_utils
+
+        add = tls_utils.add_port_to_grpc_server
+        tls_utils.add_port_to_grpc_server = lambda to, at: add(to, at.replace("[::]", "127.0.0.1"))
+
     with tempfile.TemporaryDirectory() as home, pytest.MonkeyPatch.context() as patch:
         patch.setenv("HOME", home)
         patch.setenv("RAY_TMPDIR", home)
@@ -86,7 +94,7 @@ def cluster():
         try:
             for _ in range(2):
                 nodes.add_node(node_ip_address="127.0.0.1", include_dashboard=False, no_monitor=True)
-            ray.init(address=nodes.address)
+            ray.init(nodes.address, runtime_env={"worker_process_setup_hook": listen_on_loopback})
             yield
         finally:
             ray.shutdown()
