@@ -149,6 +149,8 @@ def make(values: Mapping[str, Any], scopes: tuple[str, ...]) -> _abi.Options:
         if value is None:
             continue
         if key == "adapter":
+            if not isinstance(getattr(value, "_handle", None), _abi.Adapter):
+                raise TypeError(f"option adapter takes a result of load_adapter, not {value!r}")
             _abi.options_set_adapter(options, value._handle)
         elif types[key] == "ints":
             _abi.options_set_ints(options, key.encode(), *_abi.packed(value))

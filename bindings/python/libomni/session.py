@@ -81,7 +81,7 @@ class Session:
         self._cache, self._handle = cache, _abi.Session()
 
     def append(self, tokens: ArrayLike, *, progress: Progress = None) -> None:
-        """Runs the model over more tokens. If that fails or is interrupted, none are added."""
+        """Runs the model over more tokens. If that fails or is cut short, none are added."""
         (data, count), options = _abi.packed(tokens), make({}, ())
         self._cache.compute(
             lambda: _abi.session_append(self._handle, data, count, options), count, options, progress

@@ -101,8 +101,8 @@ def cluster():
             nodes.shutdown()
 
 
-@pytest.fixture
-def port(cluster):
+@pytest.fixture(scope="session")
+def proxy(cluster):
     """Starts Ray Serve on a free port."""
     from ray import serve
 
@@ -111,3 +111,11 @@ def port(cluster):
     serve.start(proxy_location="HeadOnly", http_options={"host": "127.0.0.1", "port": free})
     yield free
     serve.shutdown()
+
+
+@pytest.fixture
+def port(proxy):
+    from ray import serve
+
+    yield proxy
+    serve.delete("default")

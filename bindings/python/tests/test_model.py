@@ -133,6 +133,7 @@ def test_tokenizer(chain_folder, chain):
     [
         ("a", {"max_new_tokens": 3}, TypeError, "did you mean 'max_tokens'"),
         ("a", {"threads": 1}, TypeError, "unexpected option 'threads'"),
+        ("a", {"adapter": "my-lora"}, TypeError, "load_adapter"),
         ("a", {"top_p": 2}, libomni.ArgumentError, "top_p"),
         ("a", {"max_tokens": 2**70}, ValueError, "max_tokens"),
         ("a", {"stop": "a\0b"}, ValueError, "null character"),
