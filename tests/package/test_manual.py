@@ -156,10 +156,11 @@ class Text(Staged):
     def test_functions_and_files_exist(self):
         headers = "".join(header.read_text() for header in ROOT.glob("include/omni/*.h"))
         names = r"\b(?:omni_[a-z_]+(?=[`(])|OMNI_(?:ERROR|EVENT|FIELD|STOP)_[A-Z_]+)"
-        files = r"(?<![\w/])(?:backends|core|debian|scripts|tests|tools)/[a-z0-9_./-]*[a-z0-9]"
+        files = r"(?<![\w/])(?:backends|core|debian|scripts|tests|tools)/[\w./-]*\w"
         for page, text in PAGES.items():
             missing = [name for name in re.findall(names, text) if name not in headers]
-            missing += [name for name in re.findall(files, text) if not (ROOT / name).exists()]
+            paths = filter(str.islower, re.findall(files, text))  # capitals mark a placeholder
+            missing += [path for path in paths if not (ROOT / path).exists()]
             with self.subTest(page.name):
                 self.assertEqual(missing, [])
 
