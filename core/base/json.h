@@ -12,6 +12,9 @@ omni_status om_json_parse(const char *text, size_t length, json_object **json, o
 /* The same without those liberties. */
 omni_status om_json_parse_strict(const char *text, size_t length, json_object **json,
                                  omni_error **error);
+/* Appends the string whose opening `quote` is just before `*at`, and moves past it or, giving false,
+ * to its fault. Half of a surrogate pair becomes the character `half_pair`, or is a fault for -1. */
+bool om_json_unquote(const char **at, const char *end, char quote, int32_t half_pair, om_bytes *out);
 /* Reads the object in `folder`/`name`. If it is not `required`, a missing file gives NULL. */
 omni_status om_json_read(const char *folder, const char *name, bool required, json_object **json,
                          omni_error **error);

@@ -5,7 +5,6 @@
 #include <limits.h>
 #include <math.h>
 #include <string.h>
-#include <utf8proc.h>
 
 /* json-c takes 800 bytes for an object that is two bytes of text, and about 100 for another value. */
 enum { MAX_DEPTH = 128, MAX_CONTAINERS = 1 << 20, MAX_VALUES = 1 << 22 };
@@ -73,44 +72,6 @@ static bool take_mark(reader *r, char wanted)
 
 /* ---- Strings ---- */
 
-/* The code of a \uXXXX at `at`, or -1. */
-static int32_t escaped_unit(const reader *r, const char *at)
-{
-    if (r->end - at < 6 || at[0] != '\\' || at[1] != 'u')
-        return -1;
-    int32_t unit = 0;
-    for (int i = 2; i < 6; i++) {
-        int lower = at[i] | 0x20;
-        if (at[i] >= '0' && at[i] <= '9')
-            unit = unit * 16 + (at[i] - '0');
-        else if (lower >= 'a' && lower <= 'f')
-            unit = unit * 16 + (lower - 'a' + 10);
-        else
-            return -1;
-    }
-    return unit;
-}
-
-/* Half of a surrogate pair becomes U+FFFD. */
-static bool read_escape(reader *r)
-{
-    static const char letters[] = {'"', '\\', '/', 'b', 'f', 'n', 'r', 't'};
-    const char *letter = r->end - r->at > 1 ? memchr(letters, r->at[1], sizeof letters) : NULL;
-    int32_t code = letter ? "\"\\/\b\f\n\r\t"[letter - letters] : escaped_unit(r, r->at);
-    if (code < 0)
-        return refuse(r, "a bad escape");
-    r->at += letter ? 2 : 6;
-    int32_t low = code >> 10 == 0xd800 >> 10 ? escaped_unit(r, r->at) : -1;
-    if (low >= 0xdc00 && low < 0xe000) {
-        code = 0x10000 + ((code - 0xd800) << 10) + (low - 0xdc00);
-        r->at += 6;
-    }
-    uint8_t bytes[4];
-    size_t size = utf8proc_encode_char(utf8proc_codepoint_valid(code) ? code : 0xfffd, bytes);
-    om_bytes_add(&r->scratch, bytes, size);
-    return true;
-}
-
 static bool at_string(const reader *r)
 {
     return r->at < r->end && (*r->at == '"' || (*r->at == '\'' && !r->strict));
@@ -119,17 +80,10 @@ static bool at_string(const reader *r)
 /* Adds its text to the scratch. */
 static bool read_string(reader *r)
 {
-    for (char quote = *r->at++;;) {
-        const char *stop = r->at;
-        while (stop < r->end && *stop != quote && *stop != '\\' && *stop)
-            stop++;
-        om_bytes_add(&r->scratch, r->at, stop - r->at);
-        r->at = stop;
-        if (take(r, quote))
-            return !r->scratch.failed;
-        if (!read_escape(r))
-            return false;
-    }
+    char quote = *r->at++;
+    if (!om_json_unquote(&r->at, r->end, quote, 0xfffd, &r->scratch))
+        return refuse(r, "a bad escape");
+    return !r->scratch.failed;
 }
 
 /* ---- Numbers and words ---- */

@@ -1,1 +1,1 @@
-core_sources += files('bytes.c', 'error.c', 'file.c', 'json.c', 'json_parse.c', 'system.c')
+core_sources += files('bytes.c', 'error.c', 'file.c', 'json.c', 'json_parse.c', 'json_string.c', 'system.c')

@@ -155,7 +155,7 @@ omni_status om_hf_add_token(omni_tokenizer *tokenizer, int64_t id, const json_ob
 static omni_status check_end(reader *r)
 {
     r->scan.at += strspn(r->scan.at, " \t\r\n");
-    r->scan.bad = r->scan.at != r->file.data + r->file.length;
+    r->scan.bad = r->scan.at != r->scan.end;
     return check(r);
 }
 
@@ -194,7 +194,7 @@ static omni_status read_file(omni_tokenizer *tokenizer, const char *path,
 {
     reader r = {.tokenizer = tokenizer, .error = error};
     OM_TRY(om_read_text(path, &r.file, error));
-    r.scan.at = r.file.data;
+    r.scan = (om_scan){r.file.data, r.file.data + r.file.length, .bad = false};
     omni_status status = read(&r);
     if (status)
         om_error_prefix(error, "%s", path);

@@ -1,8 +1,6 @@
 #include "text/hf/scan.h"
 
-#include <stdlib.h>
-#include <string.h>
-#include <utf8proc.h>
+#include "base/json.h"
 
 static void skip_space(om_scan *scan)
 {
@@ -37,35 +35,6 @@ bool om_scan_next(om_scan *scan, const char brackets[2], size_t index)
     return !scan->bad;
 }
 
-/* The value of \uXXXX, or -1. */
-static int32_t code_unit(const char *text)
-{
-    char digits[5] = {0};
-    if (text[0] != '\\' || text[1] != 'u')
-        return -1;
-    memcpy(digits, text + 2, strnlen(text + 2, 4));
-    return strspn(digits, "0123456789abcdefABCDEF") == 4 ? (int32_t)strtol(digits, NULL, 16) : -1;
-}
-
-static void unescape(om_scan *scan, om_bytes *out)
-{
-    static const char names[] = "\"\\/bfnrt", values[] = "\"\\/\b\f\n\r\t";
-    const char *name = memchr(names, scan->at[1], sizeof names - 1);
-    int32_t code = name ? values[name - names] : code_unit(scan->at);
-    size_t size = name ? 2 : 6;
-    int32_t low = code >> 10 == 0xd800 >> 10 ? code_unit(scan->at + size) : -1;
-    if (low >> 10 == 0xdc00 >> 10) {
-        code = 0x10000 + ((code & 0x3ff) << 10 | (low & 0x3ff));
-        size = 12;
-    }
-    scan->bad = !utf8proc_codepoint_valid(code);
-    if (scan->bad)
-        return;
-    uint8_t text[4];
-    om_bytes_add(out, text, utf8proc_encode_char(code, text));
-    scan->at += size;
-}
-
 /* The next quote, backslash or NUL. */
 static const char *plain_end(const char *at)
 {
@@ -77,15 +46,7 @@ static const char *plain_end(const char *at)
 void om_scan_string(om_scan *scan, om_bytes *out)
 {
     om_scan_expect(scan, '"');
-    while (!scan->bad) {
-        const char *end = plain_end(scan->at);
-        om_bytes_add(out, scan->at, end - scan->at);
-        scan->at = end;
-        if (*end != '\\')
-            break;
-        unescape(scan, out);
-    }
-    om_scan_expect(scan, '"');
+    scan->bad = scan->bad || !om_json_unquote(&scan->at, scan->end, '"', -1, out);
 }
 
 int64_t om_scan_number(om_scan *scan)

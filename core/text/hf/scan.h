@@ -8,7 +8,7 @@
 /* The text ends in NUL. After a fault `bad` stays set, `at` stays there and no call takes anything.
  */
 typedef struct om_scan {
-    const char *at;
+    const char *at, *end;
     bool bad;
 } om_scan;
 
