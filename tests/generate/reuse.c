@@ -1,6 +1,7 @@
 /* Work that is done once: prefixes of earlier and running requests, and several sequences. */
 #include "harness.h"
 
+#include "generate/prefixes.h"
 #include "model/folders.h"
 #include "model/model.h"
 
@@ -99,6 +100,18 @@ START_TEST(the_least_recently_used_goes_first)
     ck_assert_int_eq(statistic(generator, "pages_kept"), 6);
     ask(a, 50, 49);
     ask(b, 50, 0);
+    end();
+}
+END_TEST
+
+START_TEST(only_so_many_prefixes_are_kept)
+{
+    begin("omni-dense", test_format("cache_tokens=%d", 2 * OM_MAX_PREFIXES * PAGE));
+    for (int32_t i = 0; i <= OM_MAX_PREFIXES; i++)
+        run(generator, (int32_t[]){i % VOCABULARY, i / VOCABULARY, 1}, 3, "max_tokens=1");
+    ck_assert_int_eq(statistic(generator, "pages_kept"), OM_MAX_PREFIXES);
+    ck_assert_int_lt(run(generator, (int32_t[]){0, 0, 1}, 3, "max_tokens=1").reused, 2);
+    ck_assert_int_eq(run(generator, (int32_t[]){9, 0, 1}, 3, "max_tokens=1").reused, 2);
     end();
 }
 END_TEST
@@ -251,6 +264,7 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, a_reused_prefix_equals_a_cold_run, 0, 2);
     tcase_add_loop_test(tests, a_second_turn_computes_only_what_is_new, 0, 2);
     tcase_add_loop_test(tests, the_least_recently_used_goes_first, 0, 2);
+    tcase_add_test(tests, only_so_many_prefixes_are_kept);
     tcase_add_test(tests, requests_that_come_together_share_a_prefix);
     tcase_add_loop_test(tests, a_prefix_needs_the_same_effective_length, 0, 2);
     tcase_add_loop_test(tests, a_prefix_belongs_to_its_adapter, 0, 2);

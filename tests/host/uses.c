@@ -238,6 +238,13 @@ static void chat(use *self)
         CALL(omni_generator_submit_chat, generator, conversation, strlen(conversation), options,
              NULL);
     while (!drain(self, generator));
+    static const char toolless[] = "{\"messages\": [{\"role\": \"user\", \"content\": \"x\"}], "
+                                   "\"tools\": [{\"name\": \"f\"}], \"tool_choice\": \"none\"}";
+    CALL(omni_options_set, options, "chat_template", "{{ tools | tojson }}");
+    CALL(omni_options_set_int, options, "max_tokens", 1);
+    do
+        CALL(omni_generator_submit_chat, generator, toolless, strlen(toolless), options, NULL);
+    while (!drain(self, generator));
     RELEASE(options, options);
 
     options = OPTIONS("seed", "2", "max_tokens", "8", "sequences", "2", "logprobs", "1", "stop", "zz",
@@ -305,6 +312,9 @@ static void save_sessions(use *self)
     CALL(omni_session_fork, sessions[0], &sessions[1]);
     CALL(omni_cache_append, cache, sessions, ((size_t[]){1, 2}), 2, prompt, NULL);
     CALL(omni_session_evaluate, sessions[1], prompt, 2, options, &tensors);
+    CALL(omni_tensors_save, tensors, self->scratch);
+    take_tensors(self, tensors);
+    CALL(omni_tensors_load, self->scratch, &tensors);
     take_tensors(self, tensors);
     CALL(omni_session_rewind, sessions[1], 34);
     sample(self, sessions[1], sampler);
