@@ -156,20 +156,42 @@ static bool cpu_chooses(const char *tier)
 // NOLINTBEGIN(bugprone-reserved-identifier): the linker chooses these names
 __typeof__(_tcase_add_test) __real__tcase_add_test, __wrap__tcase_add_test;
 
+/* The cases of the last test, which a suite may add in several calls. */
+static struct {
+    const TTest *test;
+    int signal, status, *cases;
+    size_t count;
+} pending;
+
+static void add_pending(TCase *tests)
+{
+    const char *limit = getenv("OMNI_TEST_CASES");
+    size_t count = pending.count, most = limit ? OM_MIN(strtoul(limit, NULL, 10), count) : count;
+    /* From each equal share of the cases, and not at one place in each, as loops nest. */
+    for (size_t i = 0; i < most; i++) {
+        int chosen = pending.cases[i * count / most + i % (count / most)];
+        __real__tcase_add_test(tests, pending.test, pending.signal, pending.status, chosen,
+                               chosen + 1);
+    }
+    pending.count = 0;
+}
+
 void __wrap__tcase_add_test(TCase *tests, const TTest *test, int signal, int status, int first,
                             int end)
 {
     const char *pattern = getenv("OMNI_TEST_ONLY");
     if (pattern && fnmatch(pattern, test->name, FNM_EXTMATCH) != 0)
         return;
-    const char *limit = getenv("OMNI_TEST_CASES");
-    int count = end - first, most = limit ? (int)strtol(limit, NULL, 10) : count;
-    if (count <= most)
-        __real__tcase_add_test(tests, test, signal, status, first, end);
-    /* From each equal share of the cases, and not at one place in each, as loops nest. */
-    for (int i = 0; count > most && i < most; i++) {
-        int chosen = first + i * count / most + i % (count / most);
-        __real__tcase_add_test(tests, test, signal, status, chosen, chosen + 1);
+    if (test != pending.test)
+        add_pending(tests);
+    pending.test = test;
+    pending.signal = signal;
+    pending.status = status;
+    for (int i = first; i < end; i++) {
+        pending.cases = reallocarray(pending.cases, pending.count + 1, sizeof i);
+        if (!pending.cases)
+            abort();
+        pending.cases[pending.count++] = i;
     }
 }
 // NOLINTEND(bugprone-reserved-identifier)
@@ -188,6 +210,7 @@ int main(int argc, char **argv)
     TCase *tests = tcase_create("all");
     tcase_set_timeout(tests, 300);
     add_tests(tests);
+    add_pending(tests);
     fflush(stdout);
     suite_add_tcase(suite, tests);
     SRunner *runner = srunner_create(suite);
