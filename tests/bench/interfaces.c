@@ -41,20 +41,23 @@ static void load(bench *b)
 static void tokenize(bench *b)
 {
     omni_buffer_release(b->tokens);
-    CHECK(omni_tokenizer_encode(omni_model_tokenizer(b->model), b->input, b->length, NULL, &b->tokens, &error));
+    CHECK(omni_tokenizer_encode(omni_model_tokenizer(b->model), b->input, b->length, NULL, &b->tokens,
+                                &error));
 }
 
 static void detokenize(bench *b)
 {
     omni_buffer *text;
-    CHECK(omni_tokenizer_decode(omni_model_tokenizer(b->model), omni_buffer_data(b->tokens), omni_buffer_length(b->tokens), NULL, &text, &error));
+    CHECK(omni_tokenizer_decode(omni_model_tokenizer(b->model), omni_buffer_data(b->tokens),
+                                omni_buffer_length(b->tokens), NULL, &text, &error));
     omni_buffer_release(text);
 }
 
 static void render(bench *b)
 {
     omni_buffer *tokens;
-    CHECK(omni_tokenizer_chat(omni_model_tokenizer(b->model), b->input, b->length, NULL, &tokens, NULL, &error));
+    CHECK(omni_tokenizer_chat(omni_model_tokenizer(b->model), b->input, b->length, NULL, &tokens,
+                              NULL, &error));
     omni_buffer_release(tokens);
 }
 
@@ -69,7 +72,8 @@ static void drain(bench *b)
 static void complete(bench *b)
 {
     for (long i = 0; i < b->copies; i++)
-        CHECK(omni_generator_submit_text(b->generator, b->input, b->length, b->options, NULL, &error));
+        CHECK(
+            omni_generator_submit_text(b->generator, b->input, b->length, b->options, NULL, &error));
     drain(b);
 }
 
@@ -82,7 +86,8 @@ static void chat(bench *b)
 static void forward(bench *b)
 {
     omni_tensors *results;
-    CHECK(omni_cache_evaluate(b->cache, NULL, 1, omni_buffer_data(b->tokens), NULL, omni_buffer_length(b->tokens), NULL, &results, &error));
+    CHECK(omni_cache_evaluate(b->cache, NULL, 1, omni_buffer_data(b->tokens), NULL,
+                              omni_buffer_length(b->tokens), NULL, &results, &error));
     omni_tensors_release(results);
 }
 
@@ -91,7 +96,8 @@ static void start_session(bench *b)
     tokenize(b);
     omni_session_release(b->session);
     CHECK(omni_session_create(b->cache, NULL, &b->session, &error));
-    CHECK(omni_session_append(b->session, omni_buffer_data(b->tokens), omni_buffer_length(b->tokens), NULL, &error));
+    CHECK(omni_session_append(b->session, omni_buffer_data(b->tokens), omni_buffer_length(b->tokens),
+                              NULL, &error));
 }
 
 static void save(bench *b)
