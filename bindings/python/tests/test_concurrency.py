@@ -16,6 +16,8 @@ import pytest
 import libomni
 
 ENDLESS = {"max_tokens": 1 << 17}
+# A shell starts its background jobs with SIGINT ignored, and then Python sets no handler.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def assert_idle(model):
