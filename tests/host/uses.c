@@ -40,9 +40,12 @@ static bool failed(use *self, omni_status status, omni_error **error, const char
     return true;
 }
 
-#define CALL(function, ...)        \
-    for (omni_error *error = NULL; \
-         failed(self, function(__VA_ARGS__, &error), &error, #function "(" #__VA_ARGS__ ")");)
+#define CALL(function, ...)                                                                         \
+    do {                                                                                            \
+        omni_error *error = NULL;                                                                   \
+        while (failed(self, function(__VA_ARGS__, &error), &error, #function "(" #__VA_ARGS__ ")")) \
+            continue;                                                                               \
+    } while (0)
 
 /* A release cannot fail, so it must do nothing that can. */
 #define RELEASE(kind, handle)                                                       \
@@ -247,10 +250,10 @@ static void chat(use *self)
     while (!drain(self, generator));
     RELEASE(options, options);
 
+    const char *schema = "{\"type\": \"array\", \"minItems\": 1, \"items\": {\"anyOf\": [{\"enum\": "
+                         "[0.25, \"b\"]}, {\"type\": \"integer\", \"maximum\": 70}]}}";
     options = OPTIONS("seed", "2", "max_tokens", "8", "sequences", "2", "logprobs", "1", "stop", "zz",
-                      "json_schema",
-                      "{\"type\": \"array\", \"minItems\": 1, \"items\": {\"anyOf\": [{\"enum\": "
-                      "[0.25, \"b\"]}, {\"type\": \"integer\", \"maximum\": 70}]}}");
+                      "json_schema", schema);
     CALL(omni_generator_set_draft, generator, self->model);
     do
         CALL(omni_generator_submit_text, generator, "abab", 4, options, NULL);
