@@ -1,6 +1,8 @@
 /* The C side of scripts/bench/interfaces.py. Usage: interfaces MODEL [KEY=VALUE...]
  * Each line of stdin is FEATURE, COPIES, INPUT and any KEY=VALUE, between tabs. The answer to it is a
  * line with the seconds that the feature takes. */
+#include "require.h"
+
 #include <omni/omni.h>
 
 #include <err.h>
@@ -8,13 +10,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
-
-#define CHECK(call)                                   \
-    do {                                              \
-        omni_error *error = NULL;                     \
-        if (call)                                     \
-            errx(1, "%s", omni_error_message(error)); \
-    } while (0)
 
 typedef struct {
     omni_runtime *runtime;

@@ -1,6 +1,7 @@
 /* Prints the CPU time that a constraint adds to each token of a fixed answer, with a new sampler for
  * each answer. The argument names a tokenizer; the figures in the manual are
  * for SmolLM2's. */
+#include "../bench/require.h"
 #include "model/model.h"
 #include "text/tokenizer.h"
 
@@ -36,15 +37,6 @@ static const char *const cases[][4] = {
     {"GBNF, text and then JSON", "grammar", "root ::= @without(\"<call>\") \"<call>\" @json({})",
      PROSE "<call>" RECORD},
 };
-
-#define CHECK(call)                                             \
-    do {                                                        \
-        omni_error *error = NULL;                               \
-        if (call) {                                             \
-            fprintf(stderr, "%s\n", omni_error_message(error)); \
-            _Exit(EXIT_FAILURE);                                \
-        }                                                       \
-    } while (0)
 
 static double microseconds(void)
 {

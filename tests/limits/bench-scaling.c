@@ -1,6 +1,7 @@
 /* Prints the CPU time and the growth of peak memory for jobs at a usual size and at ten times that.
  * Arguments: a model with a tokenizer and a chat template, and a tiny model, whose arithmetic does
  * not hide the cost of the bookkeeping. */
+#include "../bench/require.h"
 #include "base/base.h"
 
 #include <stdio.h>
@@ -12,15 +13,6 @@
 #include <unistd.h>
 
 enum { SKIPPED = 77, TINY_VOCAB = 41 };
-
-#define CHECK(call)                                             \
-    do {                                                        \
-        omni_error *error = NULL;                               \
-        if (call) {                                             \
-            fprintf(stderr, "%s\n", omni_error_message(error)); \
-            _Exit(EXIT_FAILURE);                                \
-        }                                                       \
-    } while (0)
 
 /* Each job runs in a process of its own, and frees nothing. */
 // NOLINTBEGIN(clang-analyzer-unix.Malloc)
